@@ -1,0 +1,1 @@
+"""What gets checked: our own kernels, framework adapters and custom ops."""

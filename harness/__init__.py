@@ -1,0 +1,1 @@
+"""The concepts: ops, cases, bounds, places, checks, the front end and the test harness."""

@@ -1,0 +1,77 @@
+"""What a device provides so that every op runs on it: a few loop templates, filled in with traced formulas.
+
+An op is written once, in `ops/`, as calls on an engine. It touches arrays only through `shape`, `strides`, `dtype`,
+views (basic indexing, `transpose`, a `reshape` that needs no copy) and the engine.
+
+The templates share these rules:
+- Operands are arrays of any strides, which broadcast against each other, or Python scalars. A scalar is a run-time
+  argument, so its value compiles nothing: a float reaches the formula in `accumulator` of the first operand's real
+  dtype, an int as int64.
+- A half operand reaches the formula as float32, and each result is rounded once, to its entry of `dtype`.
+- A formula with one result takes one `dtype` and gives one array; with a tuple of results, a tuple of each.
+- Formulas key the caches by identity: they live at module level, or come from a cached factory.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from opconform.harness.dtypes import DType, Scalar, Shape
+
+Buffer: TypeAlias = Any  # a NumPy or CuPy array
+Operand: TypeAlias = Buffer | Scalar
+Formula: TypeAlias = Callable[..., Any]
+DTypes: TypeAlias = DType | tuple[DType, ...]
+Axis: TypeAlias = int | tuple[int, ...] | None
+
+
+class Monoid(NamedTuple):
+    """An associative way to merge states, each a tuple of values.
+
+    `combine(*earlier, *later)` is a formula that gives the merged state. `identity(*dtypes)` gives the state that
+    changes nothing, as Python scalars.
+    """
+
+    combine: Formula
+    identity: Callable[..., tuple[Scalar, ...]]
+
+
+class Engine(Protocol):
+    def empty(self, shape: Shape, dtype: DType) -> Buffer:
+        """A new C-ordered array."""
+
+    def view(self, x: Buffer, shape: Shape, strides: tuple[int, ...]) -> Buffer:
+        """The memory of `x`, from its first element on, under other strides in bytes."""
+
+    def item(self, x: Buffer) -> Any:
+        """The value of a one-element array as a Python scalar. It waits for the device."""
+
+    def map(self, formula: Formula, dtype: DTypes, *operands: Operand, out: Any = None) -> Any:
+        """`formula(*operands)` at each element. With `out` (views of any strides), the results are written there."""
+
+    def reduce(self, formula: Formula, dtype: DTypes, *operands: Operand, axis: Axis, keepdims: bool = False) -> Any:
+        """`formula(row, *operands)` on each row, which is the elements along `axis` (negative and None allowed).
+
+        `row` is a `rows.Row`: `row.sum(term)`, `row.max(term)` or `row.fold(monoid, *terms)` merges a term over the
+        row, in an order that depends on the layout alone, and later terms may use the result. A result made only of
+        folds and scalars has one element per row; any other has the operands' shape. So this is both the plain
+        reduction and the fused row-wise loop:
+
+            def softmax(row, x):
+                weight = exp(x - row.max(x))
+                return weight / row.sum(weight)
+        """
+
+    def scan(self, monoid: Monoid, out: Buffer, *terms: Buffer, axis: int) -> None:
+        """Merge the states `terms` in order along `axis`, and write the first value of each running state to `out`.
+
+        The terms have `out`'s shape, and are converted to `accumulator(out.dtype)`. The monoid need not commute.
+        """
+
+    def matmul(self, x: Buffer, y: Buffer) -> Buffer:
+        """The library's product of stacks of matrices of one dtype. Half types accumulate in float32."""
+
+    def sort(self, x: Buffer) -> Buffer:
+        """The library's ascending sort along the last axis, NaN last."""
+
+    def argsort(self, x: Buffer) -> Buffer:
+        """The int64 indices of the library's stable ascending sort along the last axis, NaN last."""

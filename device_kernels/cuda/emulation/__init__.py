@@ -1,0 +1,1 @@
+"""Runs CUDA source on the CPU, and checks each memory access, barrier and shuffle."""

@@ -12,10 +12,11 @@ The templates share these rules:
 - Formulas key the caches by identity: they live at module level, or come from a cached factory.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from opconform.harness.dtypes import DType, Scalar, Shape
+from opconform.device_kernels.regions import Launch, Lookup, Pooling, Region, Taps
+from opconform.harness.dtypes import Array, DType, Scalar, Shape
 
 Buffer: TypeAlias = Any  # a NumPy or CuPy array
 Operand: TypeAlias = Buffer | Scalar
@@ -70,8 +71,40 @@ class Engine(Protocol):
     def matmul(self, x: Buffer, y: Buffer) -> Buffer:
         """The library's product of stacks of matrices of one dtype. Half types accumulate in float32."""
 
-    def sort(self, x: Buffer) -> Buffer:
-        """The library's ascending sort along the last axis, NaN last."""
+    def argsort(self, x: Buffer, count: int) -> Buffer:
+        """The first `count` int64 indices of the library's stable ascending sort of integers along the last axis."""
 
-    def argsort(self, x: Buffer) -> Buffer:
-        """The int64 indices of the library's stable ascending sort along the last axis, NaN last."""
+    def library(self) -> Any:
+        """NumPy or CuPy, for `sort`, `searchsorted`, `isin` and `unique`."""
+
+    def upload(self, values: Array) -> Buffer:
+        """A C-ordered host array on the device, to be read only."""
+
+    def download(self, x: Buffer) -> Array:
+        """An array on the host, to be read only."""
+
+    def compress(self, mask: Buffer, x: Buffer | None) -> Buffer:
+        """The elements of `x` where the bool `mask` is true, or without `x` their int64 positions. Both are dense."""
+
+    # These four prepare a launch, once per plan (see `plan.py`), and are never given an empty iteration.
+
+    def copy(self, moves: Sequence[tuple[Region, Region]]) -> Launch:
+        """Copy the bits of each (target, source) pair of one shape, in any order. All have one item size."""
+
+    def gather(self, out: Region, source: Lookup) -> Launch:
+        """`out[p] = source[p]`, bit for bit."""
+
+    def scatter(self, target: Lookup, updates: Region, add: bool) -> Launch:
+        """`target[p] = updates[p]`, where one whole element wins among duplicates; or, with `add`, `+=`.
+
+        For `add` the target is in `accumulator(updates.dtype)`. Elements collide only along axes where `target.base`
+        has stride 0.
+        """
+
+    def resample(self, out: Region, x: Region, rows: Taps, columns: Taps, pooling: Pooling) -> Launch:
+        """Pool dense floats `x[plane, row, column, channel]` over each output's row taps crossed with its column taps.
+
+        "sum": the sum of `row weight * column weight * x` over the product of the two divisors, in `accumulator`.
+        "max": the largest, NaN above all, or -inf if there is no tap. "argmax": the int64 position within the plane of
+        the first largest, or -1.
+        """

@@ -19,3 +19,11 @@ class Unsupported(NotImplementedError):
 def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
     nearest = get_close_matches(name.lower(), list(known), n=1, cutoff=0)
     return UsageError(f"unknown {what} {name!r}" + (f"; the nearest is {nearest[0]!r}" if nearest else ""))
+
+
+class Nonconforming(AssertionError):
+    """A kernel did something wrong. `kind` is one of `results.KINDS`."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind

@@ -1,0 +1,1 @@
+"""Elementwise mathematics, written once in Python and traced for every target."""

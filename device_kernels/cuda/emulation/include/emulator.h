@@ -29,6 +29,14 @@ extern "C" const uint3 threadIdx, blockIdx, blockDim, gridDim;
 #endif
 constexpr int warpSize = 32;
 
+// The mathematics that a GPU does in hardware.
+#define EMULATOR_MATH(T, f)                                                                             \
+  extern "C" T sqrt##f(T) noexcept, fabs##f(T) noexcept, floor##f(T) noexcept, ceil##f(T) noexcept,     \
+      trunc##f(T) noexcept, rint##f(T) noexcept, copysign##f(T, T) noexcept, fma##f(T, T, T) noexcept;
+EMULATOR_MATH(float, f)
+EMULATOR_MATH(double, )
+#undef EMULATOR_MATH
+
 namespace emulator {
 
 using Size = decltype(sizeof 0);
@@ -65,6 +73,9 @@ int lane() noexcept;
 extern char dynamic_shared[];
 // Checks an address that is about to be updated atomically.
 void atomic(const void* address, Size bytes) noexcept;
+// The instructions cvt.f32.f16 and cvt.rn.f16.f32.
+float from_float16(unsigned short bits) noexcept;
+unsigned short to_float16(float value) noexcept;
 
 template <class T>
 T shuffle(unsigned mask, T value, int source, int line) {

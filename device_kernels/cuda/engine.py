@@ -1,0 +1,60 @@
+"""The engine's templates as CUDA kernels. A subclass adds the rest of `Device`: a GPU's, or the emulator's."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from operator import add
+from typing import Any
+
+from opconform.device_kernels.cuda import elementwise, movement, scan
+from opconform.device_kernels.cuda.device import Device
+from opconform.device_kernels.engine import Buffer, DTypes, Formula, Monoid
+from opconform.harness.dtypes import Array, accumulator, int64
+
+_COUNT = Monoid(add, lambda dtype: (0,))
+
+
+class CudaEngine(Device):
+    map = elementwise.map_
+    scan = scan.scan
+    copy = movement.copy
+    gather = movement.gather
+    scatter = movement.scatter
+    resample = movement.resample
+
+    @abstractmethod
+    def library(self) -> Any: ...
+
+    def mapper(self, formula: Formula, dtype: DTypes | None = None) -> Callable[..., Any]:
+        return partial(self.map, formula, dtype, c_order=False)
+
+    def item(self, x: Buffer) -> Any:
+        return x.item()
+
+    def upload(self, values: Array) -> Buffer:
+        return self.arrays.asarray(values)
+
+    def compress(self, mask: Buffer, x: Buffer | None) -> Buffer:
+        ranks = self.empty((mask.size,), int64)
+        self.scan(_COUNT, ranks, mask.reshape(-1), axis=0)
+        out = self.empty((self.item(ranks[-1:]) if mask.size else 0,), int64 if x is None else x.dtype)
+        if out.size:
+            movement.compress(self, mask, ranks, x, out)
+        return out
+
+    def matmul(self, x: Buffer, y: Buffer) -> Buffer:
+        """Always a batched product of at least float32, which CuPy hands to cuBLAS with TF32 off.
+
+        Its unbatched path obeys CUPY_TF32 and flushes subnormals in a dot product; its batched one lacks bfloat16.
+        """
+        library, dtype, wide = self.library(), x.dtype, accumulator(x.dtype)
+        if wide != dtype:
+            return self.map(_same, dtype, self.matmul(self.map(_same, wide, x), self.map(_same, wide, y)))
+        return library.matmul(x[None], y[None])[0]
+
+    def argsort(self, x: Buffer, count: int) -> Buffer:
+        return self.library().argsort(x, axis=-1)[..., :count]
+
+
+def _same(x: Any) -> Any:
+    return x

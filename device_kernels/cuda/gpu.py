@@ -1,0 +1,108 @@
+"""The place `cuda:N`. This is all the code that only a GPU can run."""
+
+import os
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import cupy
+
+from opconform.device_kernels import ops
+from opconform.device_kernels.cuda import nvrtc
+from opconform.device_kernels.cuda.device import THREADS, Kernel, Source
+from opconform.device_kernels.cuda.engine import CudaEngine
+from opconform.device_kernels.engine import Buffer
+from opconform.harness.dtypes import Array, DType, Shape
+from opconform.harness.errors import Unavailable
+from opconform.harness.memory import split_view
+from opconform.harness.place import Place
+
+_POOLED = 0.75  # of the GPU's memory; the rest is for the workers' contexts and libraries
+
+
+class GpuEngine(CudaEngine):
+    arrays = cupy
+
+    def __init__(self, properties: Mapping[str, Any]) -> None:
+        self.architecture = f"sm_{properties['major']}{properties['minor']}"
+        self.resident_blocks = properties["multiProcessorCount"] * properties["maxThreadsPerMultiProcessor"] // THREADS
+
+    def load(self, source: Source) -> Kernel:
+        module = cupy.RawModule(path=str(nvrtc.cubin(source.text, self.architecture)))
+        kernel: Kernel = module.get_function(source.name).kernel
+        return kernel
+
+    def empty(self, shape: Shape, dtype: DType) -> Buffer:
+        return cupy.ndarray(shape, dtype)
+
+    def view(self, x: Buffer, shape: Shape, strides: tuple[int, ...]) -> Buffer:
+        return cupy.ndarray(shape, x.dtype, x.data, strides)
+
+    def download(self, x: Buffer) -> Any:
+        return cupy.asnumpy(x)
+
+    def library(self) -> Any:
+        return cupy
+
+
+def place(argument: str) -> Place:
+    if not (argument.isdecimal() or argument == ""):
+        raise Unavailable(f"expected a device number after the colon, as in cuda:0, and got {argument!r}")
+    return _place(int(argument or 0))
+
+
+@cache
+def _place(number: int) -> Place:
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        advice = "it needs an NVIDIA GPU with a driver for CUDA 13, and cuda-emulator needs neither"
+        raise Unavailable(f"no GPU was found ({error}); {advice}") from error
+    if number >= count:
+        raise Unavailable(f"there is no GPU number {number}; this machine has {count}")
+    device, properties = cupy.cuda.Device(number), cupy.cuda.runtime.getDeviceProperties(number)
+
+    def on_device(function: ops.Kernel) -> ops.Kernel:
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with device:
+                return function(*args, **kwargs)
+
+        return run
+
+    on_device(_share_memory)(properties["totalGlobalMem"])
+    tables = ops.bind(GpuEngine(properties), blas="cublas", numpy="cupy")
+    return Place(
+        kernels={name: on_device(kernel) for name, kernel in tables.kernels.items()},
+        gradients={name: on_device(kernel) for name, kernel in tables.gradients.items()},
+        libraries=tables.libraries,
+        to_device=on_device(_to_device),
+        to_host=on_device(cupy.asnumpy),
+        synchronize=device.synchronize,
+        healthy=lambda: _is_healthy(device),
+        front_end=True,
+        forkable=False,
+        version=f"CuPy {cupy.__version__}, NVRTC {nvrtc.version()}",
+        hardware=properties["name"].decode(),
+    )
+
+
+def _share_memory(total: int) -> None:
+    """At its limit CuPy's pool gives back the blocks that it has cached, so no worker starves the others."""
+    pool, workers = cupy.get_default_memory_pool(), int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    if workers > 1 and not pool.get_limit():
+        pool.set_limit(size=int(total * _POOLED / workers))
+
+
+def _to_device(array: Array) -> Buffer:
+    buffer, offset, shape, strides = split_view(array)
+    first = cupy.asarray(buffer).data + offset * array.itemsize
+    return cupy.ndarray(shape, array.dtype, first, tuple(stride * array.itemsize for stride in strides))
+
+
+def _is_healthy(device: Any) -> bool:
+    """After an illegal access every CUDA call fails, until the process ends."""
+    try:
+        device.synchronize()
+    except cupy.cuda.runtime.CUDARuntimeError:
+        return False
+    return True

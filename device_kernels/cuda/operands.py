@@ -1,0 +1,96 @@
+"""How a formula's operands and results are passed to a kernel, and read and written there."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from opconform.device_kernels.cuda.device import Device
+from opconform.device_kernels.cuda.lowering import Code, leaf, read, stored_type
+from opconform.device_kernels.engine import Buffer, Operand
+from opconform.device_kernels.formulas.trace import INDEX, Complex, Value, scalar_dtype
+from opconform.device_kernels.layout import Layout
+from opconform.harness.dtypes import DType, Shape, int64
+
+# All that a plan depends on: an array's dtype, shape and strides, a scalar's dtype alone, or INDEX.
+Description: TypeAlias = Any
+
+
+class Slot(NamedTuple):
+    """Operand number `number` of a kernel's loop nests. All but the index are parameters of the kernel too."""
+
+    number: int
+    kind: str  # "input", "output", "scalar" or "index"
+    dtype: DType
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}{self.number}"
+
+    @property
+    def value(self) -> Value | Complex:
+        """Element `i` of the chunk at the cursor `c`."""
+        if self.kind == "index":
+            return leaf(f"(c.at[{self.number}] + (i < c.count ? i : 0) * c.step[{self.number}])", self.dtype)
+        if self.kind == "scalar":
+            return leaf(self.name, self.dtype, weak=True)
+        return read(f"chunk{self.number}.v[i]", self.dtype)
+
+    @property
+    def _access(self) -> str:
+        return f"{self.name}, c.at[{self.number}], c.step[{self.number}], c.count"
+
+    def open(self, code: Code) -> None:
+        if self.kind == "input":
+            code.line(f"auto chunk{self.number} = load({self._access});")
+        elif self.kind == "output":
+            code.line(f"Chunk<{stored_type(self.dtype)}> chunk{self.number};")
+
+    def assign(self, code: Code, value: Value | Complex) -> None:
+        code.line(f"chunk{self.number}.v[i] = {code.stored(value, self.dtype)};")
+
+    def close(self, code: Code) -> None:
+        code.line(f"store({self._access}, chunk{self.number});")
+
+
+def describe(operands: Sequence[Operand]) -> tuple[Description, ...]:
+    return tuple(
+        [
+            x if x is INDEX else scalar_dtype(x) if isinstance(x, int | float) else (x.dtype, x.shape, x.strides)
+            for x in operands
+        ]
+    )
+
+
+def input_slots(descriptions: Sequence[Description]) -> tuple[Slot, ...]:
+    return tuple(
+        Slot(number, *(("index", int64) if x is INDEX else ("input", x[0]) if type(x) is tuple else ("scalar", x)))
+        for number, x in enumerate(descriptions)
+    )
+
+
+def layout_of(description: Description) -> Layout:
+    return description[1:] if type(description) is tuple else ((), ())
+
+
+def parameters(slots: Sequence[Slot]) -> list[str]:
+    forms = {"input": "const {}* {}", "output": "{}* {}", "scalar": "{} {}"}
+    return [forms[slot.kind].format(stored_type(slot.dtype), slot.name) for slot in slots if slot.kind != "index"]
+
+
+def arguments(operands: Sequence[Operand]) -> list[Any]:
+    """CuPy and the emulator pass a Python float as a double, and a bool as a byte."""
+    return [np.uint64(x % 2**64).view(int64) if type(x) is int else x for x in operands if x is not INDEX]
+
+
+def widest(slots: Sequence[Slot]) -> int:
+    return max(slot.dtype.itemsize for slot in slots if slot.kind in ("input", "output"))
+
+
+def allocator(device: Device, dtype: DType, shape: Shape, strides: tuple[int, ...]) -> Callable[[], Buffer]:
+    """Makes dense arrays of this layout."""
+    steps = [stride for size, stride in zip(shape, strides, strict=True) if size > 1]
+    if 0 in shape or steps == sorted(steps, reverse=True):
+        return partial(device.empty, shape, dtype)
+    return lambda: device.view(device.empty(shape, dtype), shape, strides)

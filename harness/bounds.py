@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -120,13 +120,39 @@ def ulps(count: float) -> Rule:
     return lambda trial, *args, **kwargs: Allowed(ulps=count)
 
 
-def summation(trial: Trial, magnitude: Any, terms: Any, *, roundings_per_term: float = 0) -> Allowed:
-    """A sum in any order, where `magnitude` is the sum of the terms' absolute values.
+def amended(rule: Rule, **changes: Callable[..., Any]) -> Rule:
+    """The rule with fields of its Allowed set by functions of the call's arguments: `within=lambda x: (0, 1)`."""
 
-    No term passes through more than `terms - 1` additions, after the roundings that made it.
+    def changed(trial: Trial, *args: Any, **kwargs: Any) -> list[Allowed]:
+        found = rule(trial, *args, **kwargs)
+        fields = {name: change(*args, **kwargs) for name, change in changes.items()}
+        return [
+            replace(each, **fields) for each in ([found] * len(trial.wants) if isinstance(found, Allowed) else found)
+        ]
+
+    return changed
+
+
+def are_integers(*arrays: Any) -> bool:
+    return all(bool((np.rint(array) == array).all()) for array in arrays)
+
+
+def summation_error(trial: Trial, magnitude: Any, terms: Any, roundings_per_term: float, integers: bool) -> Any:
+    """The error of a sum in any order, where `magnitude` is the sum of the terms' absolute values.
+
+    No term passes through more than `terms - 1` additions, after the roundings that made it. Every partial sum of
+    `integers` is exact while the magnitude fits the accumulator's digits. If it overflows, the error is infinite.
     """
+    limits = float_format(trial.accumulator)
     steps = np.maximum(np.subtract(terms, 1), 0) + roundings_per_term
-    underflows = roundings_per_term + ("flushes_subnormals" in trial.traits)
-    slack = trial.growth(steps) * magnitude + np.multiply(terms, underflows * trial.underflow_in(trial.accumulator))
-    overflows = np.isfinite(magnitude) & (magnitude + slack > float_format(trial.accumulator).max)
-    return Allowed(slack=np.where(np.isfinite(magnitude), slack, 0), free=overflows, any_zero_sign=True)
+    underflows = roundings_per_term + 2 * ("flushes_subnormals" in trial.traits)
+    error = trial.growth(steps) * magnitude + np.multiply(terms, underflows * trial.underflow_in(trial.accumulator))
+    if integers:
+        error = np.where(magnitude <= 2.0**limits.digits, 0, error)
+    return np.where(np.isfinite(magnitude), np.where(magnitude + error > limits.max, np.inf, error), 0)
+
+
+def summation(
+    trial: Trial, magnitude: Any, terms: Any, roundings_per_term: float = 0, integers: bool = False
+) -> Allowed:
+    return Allowed(slack=summation_error(trial, magnitude, terms, roundings_per_term, integers), any_zero_sign=True)

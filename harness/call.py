@@ -47,6 +47,17 @@ class Call:
             arguments[name] = value
         return cls(op, arguments)
 
+    @classmethod
+    def unchecked(cls, op: Op, given: dict[str, Any]) -> "Call":
+        """Fill in the defaults, and keep whatever is wrong with the arguments."""
+        return cls(op, {name: parameter.default for name, parameter in op.parameters.items()} | given)
+
+    @classmethod
+    def received(cls, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], is_gradient: bool = False) -> "Call":
+        """The call that a kernel was given: the inverse of `split`."""
+        positional = dict(zip(op.parameters, args[is_gradient:], strict=False))
+        return cls(op, cls.unchecked(op, positional | kwargs).arguments, as_tuple(args[0]) if is_gradient else None)
+
     def split(self) -> tuple[list[Any], dict[str, Any]]:
         """The positional and keyword arguments of a kernel, a reference or a rule."""
         args, kwargs = [], {}
@@ -87,7 +98,11 @@ class Call:
     def differentiable(self) -> list[tuple[str, Any]]:
         """The arrays that a gradient kernel returns a gradient for."""
         names = self.op.differentiable_operands
-        return [(name, value) for name, value in Call(self.op, self.arguments).arrays() if name in names and value.dtype in FLOAT]
+        return [
+            (name, value)
+            for name, value in Call(self.op, self.arguments).arrays()
+            if name in names and value.dtype in FLOAT
+        ]
 
     def dtype(self) -> DType:
         """The dtype that selects the kernel: the data operands' common one, else the first operand's or output's."""
@@ -97,7 +112,9 @@ class Call:
             try:
                 return promote(dtype for _, dtype in data)
             except TypeError as error:
-                raise TypeError(f"{op.name}: {', '.join(f'{name} is {dtype}' for name, dtype in data)}: {error}") from None
+                raise TypeError(
+                    f"{op.name}: {', '.join(f'{name} is {dtype}' for name, dtype in data)}: {error}"
+                ) from None
         if op.data_operands:
             raise TypeError(f"{op.name}: one of {', '.join(op.data_operands)} must be a tensor")
         return arrays[0][1].dtype if arrays else as_tuple(self._infer())[0].dtype  # type: ignore[no-any-return]
@@ -126,7 +143,9 @@ class Call:
         """The shape and dtype of each output. Raises TypeError or ValueError if the call has no meaning."""
         op = self.op
         if self.cotangents is not None:
-            gradients = tuple(Spec(tuple(value.shape), value.dtype) for _, value in self.differentiable())
+            gradients = tuple(
+                Spec(tuple(value.shape), value.dtype) for _, value in self.with_arrays_for_scalars().differentiable()
+            )
             return gradients[0] if len(gradients) == 1 else gradients
         call = self.with_arrays_for_scalars()
         dtype = call.dtype()

@@ -36,6 +36,11 @@ def identical(first: Array, second: Array) -> bool:
     return not np.count_nonzero(first.view(bits) != second.view(bits))
 
 
+def same_values(first: Array, second: Array) -> bool:
+    """Identical, but for the bits of NaNs."""
+    return first.dtype == second.dtype and (identical(first, second) or not compare(first, second, Allowed()).wrong)
+
+
 @cache
 def _limits(dtype: DType) -> tuple[Array, Array, Array]:
     limits = float_format(dtype)
@@ -78,7 +83,9 @@ def _each_array(allowed: Allowed, change: Any) -> Allowed:
 
     within = allowed.within and (visit(allowed.within[0]), visit(allowed.within[1]))
     also = [visit(other) for other in allowed.also]
-    return Allowed(visit(allowed.slack), visit(allowed.ulps), also, visit(allowed.free), visit(allowed.any_zero_sign), within)
+    return Allowed(
+        visit(allowed.slack), visit(allowed.ulps), also, visit(allowed.free), visit(allowed.any_zero_sign), within
+    )
 
 
 def _judge(got: Array, want: Array, allowed: Allowed, flushes: bool, result: Comparison, start: int) -> None:
@@ -118,7 +125,7 @@ def _judge_floats(
     if not got.size:
         return _NONE, _NONE
     dtype = got.dtype
-    want = want if want.itemsize >= 8 and want.dtype.kind == "f" else want.astype(float64)
+    want = want if want.dtype.char in "dg" else want.astype(float64)
     wide = got.astype(want.dtype)
     spacing = ulp(want if modulus is None else modulus, dtype)
     error = (np.abs(wide - want) / spacing).astype(float64, copy=False)
@@ -134,7 +141,9 @@ def _judge_floats(
     if np.count_nonzero(clear) < clear.size:
         suspects = np.flatnonzero(~clear)
         values, rounded = wide[suspects], narrow(want[suspects], dtype).astype(want.dtype)
-        agree = ((values == rounded) & (np.signbit(values) == np.signbit(rounded))) | (np.isnan(values + 0) & np.isnan(rounded))
+        agree = ((values == rounded) & (np.signbit(values) == np.signbit(rounded))) | (
+            np.isnan(values) & np.isnan(rounded)
+        )
         doubtful = suspects[~agree]
         if doubtful.size:
             indices = doubtful[~_conforms(got[doubtful], want[doubtful], _select(allowed, doubtful), flushes)]
@@ -149,7 +158,9 @@ def _judge_floats(
     if worst > CORRECTLY_ROUNDED:
         result.max_ulp = max(result.max_ulp, worst)
         if type(limit) is np.ndarray:
-            share = float(np.max(error / np.maximum(limit, CORRECTLY_ROUNDED), where=error > CORRECTLY_ROUNDED, initial=0))
+            share = float(
+                np.max(error / np.maximum(limit, CORRECTLY_ROUNDED), where=error > CORRECTLY_ROUNDED, initial=0)
+            )
         else:
             share = worst / max(limit, CORRECTLY_ROUNDED)
         result.bound_share = max(result.bound_share, min(share, 1e300))
@@ -170,7 +181,7 @@ def _conforms(got: Array, want: Array, allowed: Allowed, flushes: bool) -> Array
 
     conforms = np.zeros(got.shape, bool)
     for answer in (want, *(np.broadcast_to(other, want.shape).astype(want.dtype) for other in allowed.also)):
-        spread = margin(answer, allowed, dtype)
+        spread = np.where(np.isfinite(answer), margin(answer, allowed, dtype), 0)
         low, high = rounded(answer - spread), rounded(answer + spread)
         near = (low <= wide) & (wide <= high)
         if flushes:
@@ -190,4 +201,6 @@ def _severity(got: Array, want: Array, error: Array, dtype: DType) -> Array:
     """Indices into _SEVERITY. An error that leaves a third of the digits is one of accuracy."""
     limits = float_format(dtype)
     special = ~(np.abs(got) <= limits.max) | ~(np.abs(want) <= limits.max)
-    return np.select([(got == 0) & (error <= CORRECTLY_ROUNDED), special, error < 2 ** (limits.digits * 2 / 3)], [1, 3, 2], 4)
+    return np.select(
+        [(got == 0) & (error <= CORRECTLY_ROUNDED), special, error < 2 ** (limits.digits * 2 / 3)], [1, 3, 2], 4
+    )

@@ -94,9 +94,9 @@ def wider(dtype: DType) -> DType:
 
 
 def double(dtype: DType) -> DType:
-    """float64 for a real float: enough for a result that IEEE 754 rounds correctly, where long double rounds twice."""
+    """Double precision: enough for a result that IEEE 754 rounds correctly, where long double rounds twice."""
     if dtype.kind == "c":
-        return wider(dtype)
+        return complex128
     return float64 if is_inexact(dtype) else dtype
 
 

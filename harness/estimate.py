@@ -4,18 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from opconform.harness.bounds import Allowed, Rule, Trial
+from opconform.harness.bounds import CORRECTLY_ROUNDED, Allowed, Rule, Trial, are_integers, summation_error
 from opconform.harness.dtypes import Array, DType, float_format, is_inexact, narrow
 
-_ALIASES = {"power": "pow", "absolute": "abs"}
-_ON_VALUES = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isnan", "isinf", "isfinite"}
-_ON_VALUES |= {"signbit", "sign", "floor", "ceil", "trunc", "rint"}
+_ALIASES = {"power": "pow", "float_power": "pow", "absolute": "abs"}
+_ON_VALUES = {
+    "less",
+    "less_equal",
+    "greater",
+    "greater_equal",
+    "equal",
+    "not_equal",
+    "isnan",
+    "isinf",
+    "isfinite",
+    "signbit",
+}
+_STEPS = {"floor", "ceil", "trunc", "rint", "sign", "heaviside"}
 _MOVES = {"reshape", "ravel", "transpose", "swapaxes", "moveaxis", "matrix_transpose", "expand_dims", "squeeze", "flip"}
 _MOVES |= {"broadcast_to", "concatenate", "stack", "take", "take_along_axis", "repeat", "tile", "roll", "pad", "tril"}
 _MOVES |= {"triu", "sliding_window_view"}
@@ -39,12 +49,11 @@ class Arithmetic:
         value = np.asarray(value, self.trial.want.dtype)
         return Estimate(value, np.fmax(np.abs(narrow(value, self.dtype) - value), 0), self)
 
-    def rounded(self, value: Any, carried: Any, ulps: float = 0.5, dtype: DType | None = None) -> Estimate:
+    def rounded(self, value: Any, carried: Any, ulps: float = CORRECTLY_ROUNDED) -> Estimate:
         """One step: the error that its inputs carry, and then its own."""
-        dtype = self.dtype if dtype is None else dtype
-        limits, size = float_format(dtype), np.abs(value)
+        limits, size = float_format(self.dtype), np.abs(value)
         error = carried + (size + carried) * (2 * ulps * limits.roundoff)
-        error = error + max(ulps, 1) * self.trial.underflow_in(dtype)
+        error = error + max(ulps, 1) * self.trial.underflow_in(self.dtype)
         if not np.max(size + error, initial=0) <= limits.max:
             overflows = np.isfinite(value) & (size + np.minimum(error, size) > limits.max)
             self.overflowed |= bool(overflows.any())
@@ -53,11 +62,13 @@ class Arithmetic:
             error = np.where(np.isfinite(value), np.fmax(error, 0), 0)
         return Estimate(value, error, self)
 
-    def summed(self, value: Any, carried: Any, magnitude: Any, steps: Any) -> Estimate:
-        trial = self.trial
-        error = carried + trial.growth(steps) * (magnitude + carried) + steps * trial.underflow_in(trial.accumulator)
-        overflows = np.isfinite(magnitude) & (magnitude > float_format(trial.accumulator).max)
-        return self.rounded(value, np.where(overflows, np.inf, error), 0.5 * (self.dtype != trial.accumulator))
+    def summed(self, value: Any, carried: Any, magnitude: Any, terms: Any, roundings: int, *of: Estimate) -> Estimate:
+        """A sum in the accumulator, of terms made from the estimates `of`, rounded once to the dtype."""
+        integers = not np.any(carried) and are_integers(*(each.value for each in of))
+        error = carried + summation_error(self.trial, magnitude + carried, terms, roundings, integers)
+        if self.dtype != self.trial.accumulator:
+            return self.rounded(value, error)
+        return Estimate(value, np.where(np.isfinite(value), np.fmax(error, 0), 0), self)
 
 
 class Estimate(NDArrayOperatorsMixin):
@@ -104,6 +115,11 @@ class Estimate(NDArrayOperatorsMixin):
         y, values = operands[-1], [operand.value for operand in operands]
         if name in _ON_VALUES:
             return ufunc(*values)
+        if name in _STEPS:  # at a step of sign or heaviside, every value between its sides is a subgradient
+            value = ufunc(*values)
+            ends = (np.nextafter(x.value + side * x.error, side * np.inf) for side in (-1, 1))
+            low, high = (ufunc(end, *values[1:]) for end in ends)
+            return Estimate(value, np.fmax(np.fmax(high - value, value - low), 0), machine)
         if name in ("negative", "positive", "abs", "conjugate"):
             return Estimate(ufunc(x.value), x.error, machine)
         if name in ("maximum", "minimum"):
@@ -147,7 +163,7 @@ class Estimate(NDArrayOperatorsMixin):
         if name in ("sum", "cumsum", "cumulative_sum"):
             value = on(first.value)
             terms = first.size // max(np.size(value), 1) if name == "sum" else on(np.ones(first.shape))
-            return machine.summed(value, on(first.errors), on(np.abs(first.value)), np.maximum(terms - 1, 0))
+            return machine.summed(value, on(first.errors), on(np.abs(first.value)), terms, 0, first)
         if name == "mean":
             total = np.sum(first, *rest, **kwargs)
             return total / (first.size // max(total.size, 1))
@@ -167,7 +183,7 @@ def bilinear(product: Callable[[Any, Any], Any], x: Any, y: Any, terms: Any) -> 
         carried = carried + product(x.errors, y_size + y.error)
     if np.any(y.error):
         carried = carried + product(x_size, y.errors)
-    return machine.summed(product(x.value, y.value), carried, magnitude, terms)
+    return machine.summed(product(x.value, y.value), carried, magnitude, terms, 1, x, y)
 
 
 def budgeted(function: Callable[[Array], Array]) -> Callable[[Any], Any]:
@@ -175,12 +191,12 @@ def budgeted(function: Callable[[Array], Array]) -> Callable[[Any], Any]:
     return lambda x: x.through(function, function.__name__) if isinstance(x, Estimate) else function(x)
 
 
-def algorithms(*stable: Callable[..., Any], in_accumulator: bool = False, kinks: bool = False) -> Rule:
+def algorithms(*stable: Callable[..., Any], in_accumulator: bool = False, may_overflow: bool = False) -> Rule:
     """A result conforms if it is as close to the reference as one of these algorithms is sure to get.
 
     Each has the reference's signature; with none given, the reference is the algorithm. Every step rounds to the dtype
-    under test, or with `in_accumulator` to its accumulator. With `kinks`, the algorithms differ in their one-sided
-    derivatives, and only what lies between them conforms.
+    under test, or with `in_accumulator` to its accumulator. With `may_overflow`, what an algorithm gives when one of
+    its steps overflows conforms too.
     """
 
     def rule(trial: Trial, *args: Any, **kwargs: Any) -> list[Allowed]:
@@ -190,9 +206,9 @@ def algorithms(*stable: Callable[..., Any], in_accumulator: bool = False, kinks:
         for algorithm in stable or (own,):
             machine = Arithmetic(trial, trial.accumulator if in_accumulator else trial.dtype)
             runs.append(_run(algorithm, machine))
-            if machine.overflowed:
+            if machine.overflowed and may_overflow:
                 runs.append(_run(algorithm, Arithmetic(trial, machine.dtype, saturates=True)))
-        return [_cover(want, estimates, kinks) for want, *estimates in zip(trial.wants, *runs, strict=True)]
+        return [_cover(want, estimates) for want, *estimates in zip(trial.wants, *runs, strict=True)]
 
     return rule
 
@@ -202,13 +218,11 @@ def _run(algorithm: Callable[..., Any], machine: Arithmetic) -> list[Estimate]:
     return [machine.lift(output) for output in call.outputs_of(algorithm)]
 
 
-def _cover(want: Array, estimates: list[Estimate], kinks: bool) -> Allowed:
-    slack, also = np.zeros((), want.dtype), []
+def _cover(want: Array, estimates: list[Estimate]) -> Allowed:
+    slack, also = 0.0, []
     for estimate in estimates:
         distance = np.abs(estimate.value - want)
         slack = np.fmax(slack, np.where(distance < np.inf, distance + estimate.error, 0))
-        if (overflowed := np.isinf(estimate.value) & np.isfinite(want)).any():
-            also.append(np.where(overflowed, estimate.value, want))
-    low = reduce(np.fmin, (each.value - each.error for each in estimates), want) if kinks else None
-    high = reduce(np.fmax, (each.value + each.error for each in estimates), want) if kinks else None
-    return Allowed(slack=slack, also=also, any_zero_sign=True, within=(low, high) if kinks else None)
+        if estimate.arithmetic.saturates:
+            also.append(np.where(np.isinf(estimate.value), estimate.value, want))
+    return Allowed(slack=slack, also=also, any_zero_sign=True)

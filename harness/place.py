@@ -120,6 +120,11 @@ def default_places() -> list[str]:
     return [entry.example for entry in registry.places.values() if entry.is_default()]
 
 
+def available_places() -> list[str]:
+    """The registered places that can run here. Opening a framework's place imports that framework."""
+    return [entry.example for entry in known_places().values() if is_available(entry.example)]
+
+
 def is_available(name: str) -> bool:
     try:
         get_place(name)

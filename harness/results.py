@@ -73,7 +73,9 @@ class Result:
     def to_json(self) -> dict[str, Any]:
         """The fixed fields, and those of the others that say something."""
         record = {name: value for index, (name, value) in enumerate(vars(self).items()) if value or index < 10}
-        return record | {"failures": [{k: v for k, v in vars(each).items() if v or k == "message"} for each in self.failures]}
+        return record | {
+            "failures": [{k: v for k, v in vars(each).items() if v or k == "message"} for each in self.failures]
+        }
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:
@@ -82,6 +84,12 @@ class Result:
         if result.verdict not in VERDICTS:
             raise ValueError(f"unknown verdict {result.verdict!r}")
         return result
+
+
+def describe_failure(result: Result, failure: Failure) -> str:
+    verdict = failure.kind if failure.kind in VERDICTS else "fail"
+    lines = [*failure.message.splitlines(), *[f"rerun: {failure.rerun}"] * bool(failure.rerun)]
+    return "\n  ".join([f"{verdict.upper()} {failure.case} on {result.place}   [{failure.kind}]", *lines])
 
 
 def worst(*verdicts: str) -> str:
@@ -135,9 +143,13 @@ class Run:
         if not isinstance(record, dict) or type(record.get("format")) is not int or "results" not in record:
             raise UsageError(f"{path} is not an opconform results file: it has no format number and results")
         if record["format"] > FORMAT:
-            raise UsageError(f"{path} has format {record['format']}, and this release reads {FORMAT}: upgrade opconform")
+            raise UsageError(
+                f"{path} has format {record['format']}, and this release reads {FORMAT}: upgrade opconform"
+            )
         try:
-            return cls(**_known_fields(cls, record) | {"results": [Result.from_json(each) for each in record["results"]]})
+            return cls(
+                **_known_fields(cls, record) | {"results": [Result.from_json(each) for each in record["results"]]}
+            )
         except (TypeError, ValueError, AttributeError) as error:
             raise UsageError(f"{path} holds a malformed result: {error}") from None
 

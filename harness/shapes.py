@@ -65,11 +65,7 @@ class Elementwise:
 
     def __call__(self, *operands: Any, **attrs: Any) -> Spec:
         specs = [operand for operand in operands if isinstance(operand, Spec)]
-        return Spec(broadcast_shapes(*(spec.shape for spec in specs)), self.dtype(specs, operands))
-
-    def dtype(self, specs: list[Spec], operands: tuple[Any, ...]) -> DType:
-        asked = operands[-1]
-        return self.result(asked if isinstance(asked, np.dtype) else specs[-1].dtype)
+        return Spec(broadcast_shapes(*(spec.shape for spec in specs)), self.result(specs[-1].dtype))
 
 
 elementwise = Elementwise()

@@ -1,0 +1,1 @@
+"""Eager tensors and static programs, generated from the op declarations."""

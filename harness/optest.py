@@ -1,0 +1,189 @@
+"""The base class of every op test, hand-written or generated."""
+
+import sys
+import unittest
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from opconform.harness import settings
+from opconform.harness.call import as_tuple
+from opconform.harness.case import Case, safe_id
+from opconform.harness.dtypes import FLOAT, NAME, as_dtype
+from opconform.harness.errors import unknown
+from opconform.harness.expectation import Given
+from opconform.harness.op import get_op
+from opconform.harness.place import Place, default_places, get_place
+from opconform.harness.results import NONCONFORMING, Result, describe_failure
+from opconform.harness.runner import Job, register_generator, run_job
+from opconform.harness.slots import Slots, read_slots
+
+__unittest = True  # keeps these frames out of a failure's traceback
+
+_SHOWN_FAILURES = 3
+
+
+class OpTest(unittest.TestCase):
+    """Set `op_type` and either `cases`, a case generator, or `inputs` (and `attrs` and `outputs`) in `setUp`."""
+
+    op_type: str
+    cases: ClassVar[Callable[..., Iterable[Case]] | None] = None
+    dtypes: ClassVar[Iterable[Any] | None] = None  # of a generated class; the default is all that the op takes
+    inputs: Mapping[str, Any] = {}
+    attrs: Mapping[str, Any] = {}
+    outputs: Mapping[str, Any] = {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.cases is None or not hasattr(cls, "op_type"):
+            return
+        for inherited in [name for name in dir(cls) if name.startswith("test[")]:
+            setattr(cls, inherited, None)
+        op = get_op(cls.op_type)
+        key = f"{cls._file() or cls.__module__}:{cls.__name__}:{op.name}:{cls.dtypes}"
+        register_generator(key, cls.cases)
+        for dtype in map(as_dtype, cls.dtypes or op.dtypes):
+            if dtype not in op.dtypes:
+                raise TypeError(f"{cls.__name__}: {op.name} does not take {dtype}")
+            setattr(cls, f"test[{op.name}/{NAME[dtype]}]", _generated_test(op.name, NAME[dtype], key))
+
+    def check_output(
+        self, atol: float | None = None, rtol: float | None = None, no_check_set: Iterable[str] | None = None
+    ) -> None:
+        """Check the outputs on every selected place. A tolerance replaces the op's bound, and the results say so."""
+        self.check_output_with_place(None, atol, rtol, no_check_set)
+
+    def check_output_with_place(
+        self,
+        place: str | Place | None,
+        atol: float | None = None,
+        rtol: float | None = None,
+        no_check_set: Iterable[str] | None = None,
+    ) -> None:
+        slots = self._slots()
+        count, op = len(as_tuple(slots.call.specs())), slots.call.op
+        if len(slots.outputs) > count:
+            raise ValueError(f"outputs={list(slots.outputs)} names more than the {count} that {op.name} has")
+        if not op.has_reference and len(slots.outputs) < count:
+            raise ValueError(f"{op.name} has no reference, so `outputs` must give all {count} of its outputs")
+        ignored = tuple(_position(name, [{each} for each in slots.outputs], "output")[0] for name in no_check_set or ())
+        expected = _arrays([*slots.outputs.values(), *[None] * (count - len(slots.outputs))])
+        self._check("output", slots, Given(expected if slots.outputs else (), atol, rtol, ignored=ignored), place)
+
+    def check_grad(self, inputs_to_check: Iterable[str], output_names: str | Sequence[str], **options: Any) -> None:
+        """Check gradients on every selected place. It takes the options of `check_grad_with_place`."""
+        self.check_grad_with_place(None, inputs_to_check, output_names, **options)
+
+    def check_grad_with_place(
+        self,
+        place: str | Place | None,
+        inputs_to_check: Iterable[str],
+        output_names: str | Sequence[str],
+        no_grad_set: Iterable[str] | None = None,
+        max_relative_error: float | None = None,
+        user_defined_grads: Sequence[Any] | None = None,
+        user_defined_grad_outputs: Any = None,
+        atol: float | None = None,
+        rtol: float | None = None,
+    ) -> None:
+        slots = self._slots()
+        call = slots.call
+        differentiable = {id(array) for _, array in call.differentiable()}
+        names = [
+            known for known, (_, x) in zip(slots.input_names, call.arrays(), strict=True) if id(x) in differentiable
+        ]
+        checked = [
+            index for name in _names(inputs_to_check) for index in _position(name, names, "differentiable input")
+        ]
+        for name in _names(no_grad_set or ()):
+            _position(name, slots.input_names, "input")
+            if any(name.lower() in names[index] for index in checked):
+                raise ValueError(f"{name!r} is in both inputs_to_check and no_grad_set")
+        if not checked:
+            raise ValueError("inputs_to_check is empty")
+        own = dict(zip(checked, user_defined_grads, strict=True)) if user_defined_grads is not None else {}
+        given = Given(
+            _arrays([own.get(index) for index in range(len(names))]) if own else (),
+            atol,
+            rtol,
+            max_relative_error,
+            ignored=tuple(index for index in range(len(names)) if index not in checked),
+            cotangents=_cotangents(slots, _names(output_names), user_defined_grad_outputs),
+        )
+        self._check("grad", slots, given, place)
+
+    def _slots(self) -> Slots:
+        if not hasattr(self, "op_type"):
+            raise AttributeError(f"{type(self).__name__} must set op_type")
+        return read_slots(self.op_type, self.inputs, self.attrs, self.outputs)
+
+    def _check(self, check: str, slots: Slots, given: Given, place: str | Place | None) -> None:
+        op, dtype = slots.call.op.name, NAME[slots.call.dtype()]
+        name = safe_id(f"{op}/{dtype}/{check}/{type(self).__name__}.{self._testMethodName}")
+        if not settings.current.selects(op, dtype) or not name.startswith(settings.current.case):
+            self.skipTest("not selected")
+        arguments = slots.call.arguments
+        self._run(op, dtype, Case(check, arguments, unspecified=True, given=given, id=name), place)
+
+    def _run(self, op: str, dtype: str, cases: str | Case, only: str | Place | None = None) -> None:
+        current, results = settings.current, list[Result]()
+        for place in [get_place(only).name] if only else current.places or default_places():
+            results += run_job(Job(op, dtype, place, current, cases, self._file()))
+        failures = [
+            (result, f) for result in results if result.verdict in NONCONFORMING for f in result.failures if not f.known
+        ]
+        if failures:
+            more = [f"and {len(failures) - _SHOWN_FAILURES} more"] * (len(failures) > _SHOWN_FAILURES)
+            self.fail("\n".join(["", *(describe_failure(*each) for each in failures[:_SHOWN_FAILURES]), *more]))
+        if not any(result.cases for result in results):
+            self.skipTest(next((f"unsupported: {result.reason}" for result in results), "no case is selected"))
+
+    @classmethod
+    def _file(cls) -> str:
+        """Empty for a built-in suite."""
+        return (
+            ""
+            if cls.__module__.startswith("opconform.")
+            else getattr(sys.modules.get(cls.__module__), "__file__", "") or ""
+        )
+
+
+def _generated_test(op: str, dtype: str, key: str) -> Callable[[OpTest], None]:
+    def test(self: OpTest) -> None:
+        self._run(op, dtype, key)
+
+    return test
+
+
+def generate_tests(scope: dict[str, Any], ops: str, cases: Callable[..., Iterable[Case]]) -> None:
+    """Add to a module's `globals()` a generated class for each of the ops, which are separated by spaces."""
+    for op in ops.split():
+        name = f"Test{op.title().replace('_', '')}"
+        scope[name] = type(name, (OpTest,), {"op_type": op, "cases": cases, "__module__": scope["__name__"]})
+
+
+def _names(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _arrays(values: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(None if value is None else np.asarray(value) for value in values)
+
+
+def _position(name: str, known: Sequence[set[str]], what: str) -> list[int]:
+    if not (found := [index for index, names in enumerate(known) if name.lower() in names]):
+        raise unknown(what, name, set[str]().union(*known))
+    return found
+
+
+def _cotangents(slots: Slots, output_names: list[str], own: Any) -> tuple[Any, ...]:
+    """For each floating output: the test's own cotangent, None to draw one, or 0 if the output is not named."""
+    specs = as_tuple(slots.call.specs())
+    declared = list(slots.outputs)
+    known = [{"out", f"out{index}", *declared[index : index + 1]} for index in range(len(specs))]
+    named = [
+        index for name in output_names for index in _position(name, known, "output") if specs[index].dtype in FLOAT
+    ]
+    chosen = dict(zip(named, [None] * len(named) if own is None else as_tuple(own), strict=True))
+    return tuple(chosen.get(index, 0) for index, spec in enumerate(specs) if spec.dtype in FLOAT)

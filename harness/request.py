@@ -1,0 +1,37 @@
+"""Checking what a run was asked to do, before any of it starts."""
+
+from dataclasses import replace
+
+from opconform.harness.dtypes import BY_NAME, NAME, as_dtype
+from opconform.harness.errors import UsageError, unknown
+from opconform.harness.op import all_ops
+from opconform.harness.place import get_place
+from opconform.harness.settings import Settings, by_prefix
+
+
+def validated(settings: Settings) -> Settings:
+    """The settings in their canonical spelling. Ops are checked later, once the tests have declared their own."""
+    if not settings.case_timeout > 0:
+        raise UsageError(f"--case-timeout {settings.case_timeout} must be positive")
+    for place in settings.places:
+        get_place(place)
+    dtypes = [NAME[as_dtype(name)] for name in _listed(settings.dtypes)]
+    ops = [
+        name if name in all_ops() or name.lower() not in all_ops() else name.lower() for name in _listed(settings.ops)
+    ]
+    case, (op, _, rest) = settings.case, settings.case.partition("/")
+    if case in all_ops():
+        case += "/"
+    if rest and not by_prefix(BY_NAME, dtype := rest.partition("/")[0]):
+        raise unknown("dtype", dtype, BY_NAME)
+    if "/" in case and not ops:
+        ops = [op]
+    return replace(settings, places=_unique(settings.places), ops=_unique(ops), dtypes=_unique(dtypes), case=case)
+
+
+def _listed(values: tuple[str, ...]) -> list[str]:
+    return [name.strip() for value in values for name in value.split(",")]
+
+
+def _unique(values: list[str] | tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(values))

@@ -1,0 +1,3 @@
+from opconform.cli import main
+
+raise SystemExit(main())

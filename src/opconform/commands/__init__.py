@@ -1,0 +1,1 @@
+"""One module for each command. `cli.py` declares their options, and imports only the one that is called."""

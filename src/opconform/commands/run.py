@@ -1,0 +1,123 @@
+"""`opconform run`: a pytest session over the suites, shown as a progress bar and a summary."""
+
+import os
+import signal
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+import opconform
+from opconform.harness.errors import UsageError, unknown
+from opconform.harness.op import all_ops
+from opconform.harness.place import default_places, import_file
+from opconform.harness.recorder import Recorder
+from opconform.harness.request import validated
+from opconform.harness.settings import OPTIONS, Settings
+from opconform.reports.terminal import Progress, print_summary
+
+DEFAULT_OUT = "opconform-results"
+SUITES = Path(opconform.__file__).parent / "suites"
+_OPS_FOR_ONE_WORKER = 2  # starting workers takes longer than checking this many
+
+
+class Watcher(Recorder):
+    def __init__(self, progress: Progress) -> None:
+        super().__init__()
+        self.progress, self.failing = progress, 0
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        super().pytest_runtest_logreport(report)
+        self.failing += report.failed
+        self.progress.show(self.total - len(self.pending), self.total, self.failing)
+
+    def pytest_internalerror(self, excrepr: object) -> bool:
+        self.collection_errors[str(excrepr)] = None
+        return True
+
+
+def main(arguments: Namespace) -> int:
+    given = {each.name: value for each in fields(Settings) if (value := getattr(arguments, each.name)) is not None}
+    settings = validated(Settings(**{"places": default_places(), "out": DEFAULT_OUT} | given))
+    paths = test_files(arguments.paths, settings)
+    _claim_folder(Path(settings.out))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its results too
+    with Progress() as progress:
+        watcher = Watcher(progress)
+        pytest.main([*_pytest_options(arguments, settings), *map(str, paths)], plugins=[watcher])
+    if watcher.collection_errors:
+        raise UsageError("the tests could not be loaded:\n" + "\n".join(watcher.collection_errors))
+    if watcher.run is None:
+        raise UsageError("nothing ran: no test matches the selection")
+    print_summary(watcher.run, Path(settings.out))
+    if watcher.run.exit_status == 2:
+        raise UsageError("nothing ran: all that was selected is unsupported, or was interrupted")
+    return watcher.run.exit_status
+
+
+def test_files(paths: Sequence[str], settings: Settings) -> list[Path]:
+    """The files to collect. Refuses an op that neither the catalogue nor these files declare."""
+    for path in paths:
+        if not Path(path.partition("::")[0]).exists():
+            raise UsageError(f"{path}: no such file or folder")
+    for name in settings.ops:
+        if name not in all_ops():
+            _import_for_their_ops(paths)
+        if name not in all_ops():
+            raise unknown("op", name, all_ops())
+    if paths:
+        return [Path(path) for path in paths]
+    families = dict.fromkeys(op.family for op in all_ops().values() if op.name in (settings.ops or (op.name,)))
+    return [path for family in families if (path := SUITES / f"{family}.py").exists()] or [SUITES / "__init__.py"]
+
+
+def _import_for_their_ops(paths: Sequence[str]) -> None:
+    for path in (Path(each.partition("::")[0]) for each in paths):
+        for file in sorted(path.rglob("test_*.py")) if path.is_dir() else [path]:
+            try:
+                import_file(file)
+            except Exception as error:
+                raise UsageError(f"{file} could not be loaded: {type(error).__name__}: {error}") from error
+
+
+def _claim_folder(folder: Path) -> None:
+    """Find out now, not after the run, if its results could not be kept."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"--out {folder}: {error.strerror}") from None
+    if not os.access(folder, os.W_OK):
+        raise UsageError(f"--out {folder}: not writable")
+
+
+def _pytest_options(arguments: Namespace, settings: Settings) -> list[str]:
+    options = [
+        "-c",
+        os.devnull,
+        f"--rootdir={Path.cwd()}",
+        "--disable-plugin-autoload",
+        "-p",
+        "opconform.harness.plugin",
+    ]
+    options += [
+        word for name in ("cacheprovider", "faulthandler", "logging", "warnings") for word in ("-p", f"no:{name}")
+    ]
+    options += ["-p", "no:terminalprogress", "--tb=short", "-p", "opconform.commands.quiet"]
+    options += [] if arguments.paths else ["--assert=plain", "--noconftest"]
+    if (workers := _workers(arguments, settings)) > 1:
+        options += ["-p", "xdist.plugin", f"-n{workers}", "--dist=worksteal"]
+    for flag, option in OPTIONS.items():
+        value = getattr(settings, option["dest"])
+        options += [f"{flag}={each}" for each in (value if isinstance(value, tuple) else [value]) if each != ""]
+    return options
+
+
+def _workers(arguments: Namespace, settings: Settings) -> int:
+    if arguments.workers is not None:
+        if arguments.workers < 0:
+            raise UsageError(f"-n {arguments.workers} must not be negative")
+        return int(arguments.workers)
+    few = 0 < len(settings.ops) * len(settings.places) <= _OPS_FOR_ONE_WORKER and settings.level != "exhaustive"
+    return 1 if few else len(os.sched_getaffinity(0))

@@ -28,7 +28,7 @@ def map_(
     device: Device, formula: Formula, dtype: DTypes | None, *operands: Operand, out: Any = None, c_order: bool = True
 ) -> Any:
     """Without `c_order`, new results follow the operands' memory order."""
-    given = () if out is None else out if type(out) is tuple else (out,)
+    given = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
     outputs = _plan(device, formula, dtype, describe(operands), describe(given), c_order)(operands, given)
     return outputs[0] if len(outputs) == 1 and type(dtype) is not tuple else tuple(outputs)
 

@@ -1,6 +1,5 @@
 """The engine's templates as CUDA kernels. A subclass adds the rest of `Device`: a GPU's, or the emulator's."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
 from operator import add
@@ -8,8 +7,9 @@ from typing import Any
 
 from opconform.device_kernels.cuda import elementwise, movement, scan
 from opconform.device_kernels.cuda.device import Device
+from opconform.device_kernels.cuda.library import Library
 from opconform.device_kernels.engine import Buffer, DTypes, Formula, Monoid
-from opconform.harness.dtypes import Array, accumulator, int64
+from opconform.harness.dtypes import Array, int64
 
 _COUNT = Monoid(add, lambda dtype: (0,))
 
@@ -21,9 +21,6 @@ class CudaEngine(Device):
     gather = movement.gather
     scatter = movement.scatter
     resample = movement.resample
-
-    @abstractmethod
-    def library(self) -> Any: ...
 
     def mapper(self, formula: Formula, dtype: DTypes | None = None) -> Callable[..., Any]:
         return partial(self.map, formula, dtype, c_order=False)
@@ -42,19 +39,11 @@ class CudaEngine(Device):
             movement.compress(self, mask, ranks, x, out)
         return out
 
-    def matmul(self, x: Buffer, y: Buffer) -> Buffer:
-        """Always a batched product of at least float32, which CuPy hands to cuBLAS with TF32 off.
+    def library(self) -> Library:
+        return Library(self)
 
-        Its unbatched path obeys CUPY_TF32 and flushes subnormals in a dot product; its batched one lacks bfloat16.
-        """
-        library, dtype, wide = self.library(), x.dtype, accumulator(x.dtype)
-        if wide != dtype:
-            return self.map(_same, dtype, self.matmul(self.map(_same, wide, x), self.map(_same, wide, y)))
-        return library.matmul(x[None], y[None])[0]
+    def matmul(self, x: Buffer, y: Buffer) -> Buffer:
+        return self.library().matmul(x, y)
 
     def argsort(self, x: Buffer, count: int) -> Buffer:
-        return self.library().argsort(x, axis=-1)[..., :count]
-
-
-def _same(x: Any) -> Any:
-    return x
+        return self.library().argsort(x)[..., :count]

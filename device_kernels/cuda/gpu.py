@@ -41,9 +41,6 @@ class GpuEngine(CudaEngine):
     def download(self, x: Buffer) -> Any:
         return cupy.asnumpy(x)
 
-    def library(self) -> Any:
-        return cupy
-
 
 def place(argument: str) -> Place:
     if not (argument.isdecimal() or argument == ""):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -41,6 +42,7 @@ class Case:
     via: str = "direct"  # how the front end is called: "direct", "named", "operator", "static" or "misplaced"
     refusal: tuple[type[Exception], str] | None = None  # the front end's exception, and a word that its message has
     base: Case | None = None  # whose data this case shares
+    data_of: str = ""  # seeds the data in place of the id
     given: Given | None = None  # what a hand-written test expects
     id: str = ""
 
@@ -53,6 +55,10 @@ class Case:
         parts += [f"fill={self.fill.__name__}"] * any(each.fill is None for each in self.operands())
         return safe_id("/".join(parts))
 
+    @property
+    def size(self) -> int:
+        return max((math.prod(each.shape) for each in self.operands()), default=0)
+
     def operands(self) -> list[Data]:
         groups = (value if type(value) is list else (value,) for value in self.arguments.values())
         return [each for group in groups for each in group if type(each) is Data]
@@ -60,7 +66,7 @@ class Case:
     @np.errstate(all="ignore")
     def build(self, op: Op, dtype: DType, seed: int) -> Call:
         """Draw the data. A periodic case gives one period: `lengthen` gives the rest."""
-        digest = blake2b(f"{seed}:{(self.base or self).id}".encode(), digest_size=8).digest()
+        digest = blake2b(f"{seed}:{self.data_of or self.id}".encode(), digest_size=8).digest()
         rng, earlier = np.random.default_rng(int.from_bytes(digest)), list[Array]()
 
         def realize(name: str, value: Any) -> Any:

@@ -6,13 +6,14 @@ import numpy as np
 
 from opconform.harness.call import Call
 from opconform.harness.case import Case
-from opconform.harness.compare import Comparison, identical, same_values
+from opconform.harness.compare import BLOCK, Comparison, identical, same_values
 from opconform.harness.dtypes import NAME, Array, DType
 from opconform.harness.errors import Nonconforming, Unsupported
 from opconform.harness.expectation import Expectation, Mismatch
 from opconform.harness.explain import describe_fault, error_curve
 from opconform.harness.fills import binades
 from opconform.harness.invoke import Invocation, can_invoke, prepare
+from opconform.harness.keys import LAYOUTS
 from opconform.harness.memory import lay_out
 from opconform.harness.op import Op
 from opconform.harness.place import Place
@@ -47,7 +48,24 @@ class Sample:
                 return max(map(self.short_expectation.judge, periods), key=lambda each: each.max_ulp)
             except Nonconforming:
                 pass
+        elif self.call.op.is_elementwise and not self.case.given and (rest := self._not_correctly_rounded(outputs)):
+            try:
+                return Expectation(rest[0], self.profile, self.traits).judge(rest[1])
+            except Nonconforming:
+                pass
         return self.expectation.judge(outputs)
+
+    def _not_correctly_rounded(self, outputs: tuple[Array, ...]) -> tuple[Call, tuple[Array]] | None:
+        """Of a long output, only these elements need their bound, which can cost far more than the reference."""
+        if len(outputs) != 1 or (got := outputs[0]).size < 2 * BLOCK or self.call.cotangents or got.itemsize > 8:
+            return None
+        right = self.expectation.rounded[0]
+        if got.dtype != right.dtype or any(
+            each.shape != got.shape for each in (right, *(x for _, x in self.call.arrays()))
+        ):
+            return None
+        differs = got.view(f"u{got.itemsize}") != right.view(f"u{got.itemsize}")
+        return self.call.map(lambda _, array: array[differs]), (got[differs],)
 
     def _distinct_periods(self, outputs: tuple[Array, ...]) -> list[tuple[Array, ...]]:
         period, shape = self.case.period, max(array.shape for _, array in self.call.arrays())
@@ -113,7 +131,7 @@ class Examiner:
             else:
                 self._expect_outputs(case, sample, result)
         except Unsupported as reason:
-            result.cases, result.unsupported, result.reason = 0, 1, str(reason).strip().partition("\n")[0]
+            result.cases, result.unsupported, result.reason = 0, 1, str(reason).strip().partition("\n")[0] or "declined"
             return result
         except Nonconforming as fault:
             if isinstance(fault, Mismatch):
@@ -126,11 +144,15 @@ class Examiner:
         return result
 
     def _note_kernel(self, result: Result, call: Call | None, gradient: bool) -> None:
-        selection = select_for(call, self.place) if call else select(self.op, self.place, self.dtype, gradient=gradient)
-        if selection.falls_back:
-            result.kernel = selection.describe() if self.place.front_end else ""
-            raise Unsupported(f"no {'gradient ' * gradient}kernel for {NAME[self.dtype]}")
+        op, place = self.op, self.place  # only the front end falls back to another place
+        selection = (
+            select_for(call, place, place.front_end)
+            if call
+            else select(op, place, self.dtype, LAYOUTS[0], gradient, place.front_end)
+        )
         result.kernel, result.library = selection.describe(), selection.library
+        if selection.falls_back:
+            raise Unsupported(f"{op.name}{' gradient' * gradient} has no kernel for {selection.chain.keys[0]}")
 
     def call_kernel(self, invocation: Invocation, result: Result) -> tuple[tuple[Array, ...], tuple[object, ...]]:
         """The outputs on the host and on the place. Whatever the kernel raises becomes a fault or Unsupported."""

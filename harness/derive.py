@@ -1,6 +1,5 @@
 """From a generator's cases to a whole suite: the checks that every op inherits, the ids, and the levels."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,7 +27,7 @@ def plan_cases(generator: CaseGenerator, op: Op, dtype: DType, level: str = "sta
         cases.append(each)
         if each in typical:
             cases += _derived(each, op, dtype, first=each is typical[0])
-        elif each.check in ("broadcast", "errors") and not each.refusal and _size(each) <= SMALL:
+        elif each.check in ("broadcast", "errors") and not each.refusal and each.size <= SMALL:
             cases.append(_variant(each, each.check, via="static"))
     cases = [each for each in cases if each.check != "grad" or (dtype in FLOAT and op.gradient)]
     seen: Counter[str] = Counter()
@@ -39,16 +38,12 @@ def plan_cases(generator: CaseGenerator, op: Op, dtype: DType, level: str = "sta
     return _quick(cases, typical) if level == "quick" else cases
 
 
-def _size(case: Case) -> int:
-    return max((math.prod(each.shape) for each in case.operands()), default=0)
-
-
 def _variant(base: Case, check: str, /, **changes: Any) -> Case:
     return replace(base, **{"check": check, "typical": False, "base": base, **changes})
 
 
 def _derived(base: Case, op: Op, dtype: DType, first: bool) -> Iterator[Case]:
-    small = _size(base) <= SMALL
+    small = base.size <= SMALL
     names = [
         name
         for name, value in base.arguments.items()
@@ -112,7 +107,7 @@ def _quick(cases: list[Case], typical: list[Case]) -> list[Case]:
     """The typical cases, and the first small one of each sort."""
     sorts: dict[Any, Case] = {}
     for each in cases:
-        if _size(each) <= SMALL:
+        if each.size <= SMALL:
             fill = each.fill.__name__.partition("+")[0]
             sorts.setdefault((each.check, fill, each.via, *sorted(set(each.views.values()))), each)
     kept = {*sorts.values(), *typical}

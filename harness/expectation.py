@@ -107,7 +107,7 @@ class Expectation:
         return bool(has_reference) and not self.given.tolerances
 
     @cached_property
-    def _rounded(self) -> list[Array]:
+    def rounded(self) -> list[Array]:
         return [narrow(want, spec.dtype) for want, spec in zip(self.wants, self.specs, strict=True)]
 
     @cached_property
@@ -156,7 +156,7 @@ class Expectation:
         return self._judge(outputs, flushed)
 
     def _judge_given_outputs(self) -> None:
-        triples = zip(self.given.outputs, self._rounded, self.specs, strict=True)
+        triples = zip(self.given.outputs, self.rounded, self.specs, strict=True)
         own = tuple(right if mine is None else narrow(mine, spec.dtype) for mine, right, spec in triples)
         try:
             self._judge(own)
@@ -168,7 +168,7 @@ class Expectation:
         if len(outputs) != len(self.specs):
             raise Nonconforming("shape", f"got {len(outputs)} outputs, want {len(self.specs)}")
         total, properties = Comparison(), {}
-        for index, (got, want, right) in enumerate(zip(outputs, self.wants, self._rounded, strict=True)):
+        for index, (got, want, right) in enumerate(zip(outputs, self.wants, self.rounded, strict=True)):
             if index in self.given.ignored or (
                 got.dtype == right.dtype and got.shape == want.shape and identical(got, right)
             ):

@@ -11,13 +11,14 @@ from opconform.harness import settings
 from opconform.harness.call import as_tuple
 from opconform.harness.case import Case, safe_id
 from opconform.harness.dtypes import FLOAT, NAME, as_dtype
-from opconform.harness.errors import unknown
+from opconform.harness.errors import Nonconforming, unknown
 from opconform.harness.expectation import Given
 from opconform.harness.op import get_op
 from opconform.harness.place import Place, default_places, get_place
 from opconform.harness.results import NONCONFORMING, Result, describe_failure
 from opconform.harness.runner import Job, register_generator, run_job
 from opconform.harness.slots import Slots, read_slots
+from opconform.harness.sweep import PARTS, is_swept
 
 __unittest = True  # keeps these frames out of a failure's traceback
 
@@ -47,6 +48,8 @@ class OpTest(unittest.TestCase):
             if dtype not in op.dtypes:
                 raise TypeError(f"{cls.__name__}: {op.name} does not take {dtype}")
             setattr(cls, f"test[{op.name}/{NAME[dtype]}]", _generated_test(op.name, NAME[dtype], key))
+            for part in range(PARTS if settings.current.level == "exhaustive" and is_swept(op, dtype) else 0):
+                setattr(cls, f"test[{op.name}/float32/sweep{part}]", _generated_test(op.name, "float32", key, part))
 
     def check_output(
         self, atol: float | None = None, rtol: float | None = None, no_check_set: Iterable[str] | None = None
@@ -126,16 +129,19 @@ class OpTest(unittest.TestCase):
         arguments = slots.call.arguments
         self._run(op, dtype, Case(check, arguments, unspecified=True, given=given, id=name), place)
 
-    def _run(self, op: str, dtype: str, cases: str | Case, only: str | Place | None = None) -> None:
+    def _run(
+        self, op: str, dtype: str, cases: str | Case, only: str | Place | None = None, sweep: int | None = None
+    ) -> None:
         current, results = settings.current, list[Result]()
         for place in [get_place(only).name] if only else current.places or default_places():
-            results += run_job(Job(op, dtype, place, current, cases, self._file()))
-        failures = [
-            (result, f) for result in results if result.verdict in NONCONFORMING for f in result.failures if not f.known
-        ]
+            results += run_job(Job(op, dtype, place, current, cases, self._file(), sweep))
+        failures = [(result, f) for result in results if result.verdict in NONCONFORMING for f in result.failures]
         if failures:
             more = [f"and {len(failures) - _SHOWN_FAILURES} more"] * (len(failures) > _SHOWN_FAILURES)
-            self.fail("\n".join(["", *(describe_failure(*each) for each in failures[:_SHOWN_FAILURES]), *more]))
+            raise Nonconforming(
+                failures[0][1].kind,
+                "\n".join(["", *(describe_failure(*each) for each in failures[:_SHOWN_FAILURES]), *more]),
+            )
         if not any(result.cases for result in results):
             self.skipTest(next((f"unsupported: {result.reason}" for result in results), "no case is selected"))
 
@@ -149,9 +155,9 @@ class OpTest(unittest.TestCase):
         )
 
 
-def _generated_test(op: str, dtype: str, key: str) -> Callable[[OpTest], None]:
+def _generated_test(op: str, dtype: str, key: str, sweep: int | None = None) -> Callable[[OpTest], None]:
     def test(self: OpTest) -> None:
-        self._run(op, dtype, key)
+        self._run(op, dtype, key, sweep=sweep)
 
     return test
 

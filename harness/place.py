@@ -1,8 +1,10 @@
 """A place is somewhere that kernels run. A backend file defines its fields as module-level names."""
 
+import os
+import re
 import sys
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -50,6 +52,9 @@ class Place:
     def __str__(self) -> str:
         return self.name
 
+    def describe(self) -> dict[str, Any]:
+        return {"version": str(self.version), "hardware": str(self.hardware), "traits": sorted(self.traits)}
+
     def supports(self, op: Op, dtype: DType) -> bool:
         declared = self.dtypes.get(op.name) if isinstance(self.dtypes, Mapping) else self.dtypes
         return op.name in self.kernels and (declared is None or dtype in map(as_dtype, declared))
@@ -75,10 +80,18 @@ def get_place(name: str | Place) -> Place:
             registry.changed()
         return name
     if name not in _opened:
-        place = _open(name)
-        place.name = str(name)
-        _opened[name] = _validated(place)
+        place = _open(_on_this_workers_device(name))
+        _opened[name] = _validated(replace(place, name=str(name)))
     return _opened[name]
+
+
+def _on_this_workers_device(name: str) -> str:
+    """`cuda:0,1` spreads the workers over two devices."""
+    kind, _, devices = name.rpartition(":")
+    if not re.fullmatch(r"\d+(,\d+)+", devices):
+        return name
+    worker, numbers = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")), devices.split(",")
+    return f"{kind}:{numbers[worker % len(numbers)]}"
 
 
 def _open(name: str) -> Place:

@@ -8,8 +8,8 @@ from typing import Any
 import pytest
 
 from opconform.harness import settings
-from opconform.harness.errors import UsageError
-from opconform.harness.recorder import PROPERTY, Recorder, generated_pair
+from opconform.harness.errors import Nonconforming, UsageError
+from opconform.harness.recorder import EXPLAINED, PROPERTY, RESUMED, Recorder, generated_pair
 from opconform.harness.settings import OPTIONS, Settings
 
 _outer_settings = pytest.StashKey[Settings]()
@@ -25,18 +25,22 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[_outer_settings] = settings.current
     given = {each.name: config.getoption(f"opconform_{each.name}") for each in fields(Settings)}
     chosen = replace(Settings(), **{name: value for name, value in given.items() if value is not None})
-    if chosen != Settings():
-        from opconform.harness.request import validated
+    is_worker = hasattr(config, "workerinput")
+    try:
+        if chosen != Settings():
+            from opconform.harness.request import validated
 
-        try:
-            chosen = validated(chosen)
-        except UsageError as error:
-            raise pytest.UsageError(str(error)) from None
+            is_remote = any(spec.startswith("ssh=") for spec in config.getoption("tx", None) or ())
+            chosen = validated(chosen, runs_here=not (is_worker or is_remote))
+        if not is_worker and not _recorder(config):
+            config.pluginmanager.register(Recorder(chosen))
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
     settings.current = chosen
-    if not hasattr(config, "workerinput") and not any(
-        isinstance(p, Recorder) for p in config.pluginmanager.get_plugins()
-    ):
-        config.pluginmanager.register(Recorder())
+
+
+def _recorder(config: pytest.Config) -> Recorder | None:
+    return next((plugin for plugin in config.pluginmanager.get_plugins() if isinstance(plugin, Recorder)), None)
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
@@ -54,16 +58,23 @@ def pytest_pycollect_makeitem(name: str, obj: object) -> list[Any] | None:
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    dropped = {item for item in items if (pair := generated_pair(item.name)) and not settings.current.selects(*pair)}
-    if dropped:
-        config.hook.pytest_deselected(items=list(dropped))
-        items[:] = [item for item in items if item not in dropped]
+    chosen, recorder = settings.current, _recorder(config)
+    kept = [item for item in items if not (pair := generated_pair(item.name)) or chosen.selects(*pair)]
+    if chosen.shard:
+        part, parts = map(int, chosen.shard.split("/"))
+        kept = kept[part - 1 :: parts]
+    resumed = set(recorder.resumed if recorder else getattr(config, "workerinput", {}).get(RESUMED, ()))
+    kept = [item for item in kept if item.nodeid not in resumed]
+    if len(kept) < len(items):
+        config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+        items[:] = kept
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     """Results travel on the report as JSON, the one form that crosses from any worker intact."""
     report = yield
     if (runner := sys.modules.get("opconform.harness.runner")) and runner.ledger:
         setattr(report, PROPERTY, runner.drain_ledger())
+        setattr(report, EXPLAINED, call.excinfo is not None and call.excinfo.errisinstance(Nonconforming))
     return report

@@ -1,5 +1,6 @@
 """Checking what a run was asked to do, before any of it starts."""
 
+import re
 from dataclasses import replace
 
 from opconform.harness.dtypes import BY_NAME, NAME, as_dtype
@@ -9,11 +10,17 @@ from opconform.harness.place import get_place
 from opconform.harness.settings import Settings, by_prefix
 
 
-def validated(settings: Settings) -> Settings:
+def validated(settings: Settings, *, runs_here: bool = True) -> Settings:
     """The settings in their canonical spelling. Ops are checked later, once the tests have declared their own."""
     if not settings.case_timeout > 0:
         raise UsageError(f"--case-timeout {settings.case_timeout} must be positive")
-    for place in settings.places:
+    if settings.shard and not (
+        (parts := re.fullmatch(r"(\d+)/(\d+)", settings.shard)) and 1 <= int(parts[1]) <= int(parts[2])
+    ):
+        raise UsageError(f"--shard {settings.shard} must be K/N, with K from 1 to N")
+    if settings.resume and not settings.out:
+        raise UsageError("--resume needs --out, the folder of the interrupted run")
+    for place in settings.places if runs_here else ():
         get_place(place)
     dtypes = [NAME[as_dtype(name)] for name in _listed(settings.dtypes)]
     ops = [

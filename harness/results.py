@@ -1,15 +1,14 @@
 """The record of a run, and its file. docs/reports.md describes the format."""
 
-import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from opconform.harness.errors import UsageError
-from opconform.harness.storage import write_atomically
+from opconform.harness.records import Malformed, from_json, load_record, save_record
 
 FORMAT = 1
+FILE_NAME = "results.json"
 CHECKS = ("output", "broadcast", "errors", "attrs", "layout", "memory", "grad", "fuzz")
 # Both run from the worst to the mildest.
 VERDICTS = ("crash", "timeout", "fail", "not_run", "known", "pass", "unsupported")
@@ -28,6 +27,9 @@ class Failure:
     rerun: str = ""
     script: str = ""  # a standalone reproducer
     known: str = ""  # the reason given in the known-failures file
+    inputs: dict[str, Any] = field(
+        default_factory=dict
+    )  # of a fuzz case; an array is its dtype, shape and bytes in hex
 
 
 @dataclass
@@ -79,11 +81,16 @@ class Result:
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:
-        failures = [Failure(**_known_fields(Failure, each)) for each in record.get("failures", ())]
-        result = cls(**_known_fields(cls, record) | {"failures": failures})
-        if result.verdict not in VERDICTS:
-            raise ValueError(f"unknown verdict {result.verdict!r}")
-        return result
+        return from_json(cls, record)
+
+    def validate(self) -> None:
+        if self.verdict not in VERDICTS:
+            raise Malformed(f"has verdict={self.verdict!r}, which is none of {', '.join(VERDICTS)}")
+        counts = self.cases, self.failed, self.elements, self.unsupported
+        if min(counts) < 0 or max(counts) >= 2**63:
+            raise Malformed("has a count of cases or elements that is out of range")
+        if self.error_curve and any(len(point) != 2 for point in self.error_curve):
+            raise Malformed("has an error_curve that is not a list of [input, error] pairs")
 
 
 def describe_failure(result: Result, failure: Failure) -> str:
@@ -115,6 +122,7 @@ class Run:
     environment: dict[str, str] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
     problems: list[dict[str, str]] = field(default_factory=list)  # "source" and "message" of failures outside any case
+    shard: str = ""  # "K/N", if this is one part of a run
 
     @property
     def exit_status(self) -> int:
@@ -125,35 +133,18 @@ class Run:
             return 2
         return int("not_run" in verdicts)
 
+    def validate(self) -> None:
+        if not all({"source", "message"} <= problem.keys() for problem in self.problems):
+            raise Malformed("has a problem without a source and a message")
+        for name, place in self.places.items():
+            for key in ("traits", "shards"):
+                if type(words := place.get(key, [])) is not list or any(type(word) is not str for word in words):
+                    raise Malformed(f"has {key}={words!r} for the place {name!r}, which is not a list of strings")
+
     def save(self, path: Path) -> None:
-        record = {"format": FORMAT, **vars(self), "results": [result.to_json() for result in self.results]}
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, json.dumps(record, allow_nan=False).encode())
+        save_record(path, FORMAT, vars(self) | {"results": [result.to_json() for result in self.results]})
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a results file, or the one in a results folder."""
-        path = path / "results.json" if path.is_dir() else path
-        try:
-            record = json.loads(path.read_bytes())
-        except OSError as error:
-            raise UsageError(f"cannot read {path}: {error.strerror}") from None
-        except ValueError as error:
-            raise UsageError(f"{path} is truncated or is not JSON: {error}") from None
-        if not isinstance(record, dict) or type(record.get("format")) is not int or "results" not in record:
-            raise UsageError(f"{path} is not an opconform results file: it has no format number and results")
-        if record["format"] > FORMAT:
-            raise UsageError(
-                f"{path} has format {record['format']}, and this release reads {FORMAT}: upgrade opconform"
-            )
-        try:
-            return cls(
-                **_known_fields(cls, record) | {"results": [Result.from_json(each) for each in record["results"]]}
-            )
-        except (TypeError, ValueError, AttributeError) as error:
-            raise UsageError(f"{path} holds a malformed result: {error}") from None
-
-
-def _known_fields(record_type: Any, record: dict[str, Any]) -> dict[str, Any]:
-    """A later release may add fields."""
-    return {each.name: record[each.name] for each in fields(record_type) if each.name in record}
+        return load_record(path / FILE_NAME if path.is_dir() else path, FORMAT, cls, "results")

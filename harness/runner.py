@@ -5,7 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +14,25 @@ from opconform.harness.case import Case, CaseGenerator
 from opconform.harness.checks import Examiner
 from opconform.harness.derive import plan_cases
 from opconform.harness.dtypes import BY_NAME
+from opconform.harness.fuzz import Fuzzer
 from opconform.harness.op import get_op
 from opconform.harness.place import get_place, import_file
 from opconform.harness.results import Failure, Result, merge
 from opconform.harness.sandbox import Died, Sandbox, Started
 from opconform.harness.settings import Settings, by_prefix
+from opconform.harness.sweep import sweep_cases
+
+Task = Callable[[Callable[[Case], None]], Result]  # it announces each case before running it
 
 ledger: list[Result] = []  # the results of the test that is running; the pytest plugin takes them from here
 _generators: dict[str, CaseGenerator] = {}
 
 
 def drain_ledger() -> str:
-    records = json.dumps([result.to_json() for result in ledger])
+    places = {result.place: get_place(result.place).describe() for result in ledger}
+    payload = json.dumps({"places": places, "results": [result.to_json() for result in ledger]})
     ledger.clear()
-    return records
+    return payload
 
 
 def register_generator(key: str, generator: CaseGenerator) -> None:
@@ -44,6 +49,7 @@ class Job:
     settings: Settings
     cases: str | Case  # the key of a generator, or one hand-written case
     file: str = ""  # the user's test file, if the test is not built in
+    sweep: int | None = None  # a part of the float32 sweep, in place of the generator's cases
 
     def examiner(self) -> Examiner:
         return Examiner(get_op(self.op), BY_NAME[self.dtype], get_place(self.place), self.settings)
@@ -52,21 +58,39 @@ class Job:
         if self.file and not any(getattr(each, "__file__", None) == self.file for each in list(sys.modules.values())):
             import_file(Path(self.file))  # a spawned sandbox has yet to see what the file declares
         examiner = self.examiner()
-        for step, case in list(enumerate(self.selected_cases(examiner)))[first_step:]:
-            write(Started(step, case.id, case.check))
-            result = examiner.examine(case)
+
+        def announce(step: int, case: Case) -> None:
+            write(Started(step, case.id, case.id.split("/")[2]))
+
+        for step, task in list(enumerate(self.tasks(examiner)))[first_step:]:
+            result = task(partial(announce, step))
             write(result)
-            if (result.failed or case.check == "errors") and not examiner.place.healthy():
+            if (result.failed or result.check == "errors") and not examiner.place.healthy():
                 return False
         return True
 
-    def selected_cases(self, examiner: Examiner) -> list[Case]:
+    def tasks(self, examiner: Examiner) -> list[Task]:
+        def single(case: Case, examine: Callable[[Case], Result] = examiner.examine) -> Task:
+            def task(announce: Callable[[Case], None]) -> Result:
+                announce(case)
+                return examine(case)
+
+            return task
+
         if isinstance(self.cases, Case):
-            cases = [self.cases]
-        else:
-            cases = plan_cases(_generators[self.cases], examiner.op, examiner.dtype, self.settings.level)
-        cases = by_prefix(cases, self.settings.case, lambda case: case.id) if self.settings.case else cases
-        return [case for case in cases if examiner.applies(case)]
+            return [single(self.cases)]
+        op, level, prefix = examiner.op, self.settings.level, self.settings.case
+        cases = [each for each in plan_cases(_generators[self.cases], op, examiner.dtype) if examiner.applies(each)]
+        fuzzer = Fuzzer(examiner, cases)  # from the standard level's cases, so that a tape means the same at any level
+        if self.sweep is not None:
+            cases = sweep_cases(op, cases, self.sweep)
+        elif prefix.startswith(f"{fuzzer.id}/") and prefix != f"{fuzzer.id}/" and fuzzer.templates:
+            return [single(fuzzer.replayed(prefix), fuzzer.examine)]
+        elif level != "standard":
+            cases = list(filter(examiner.applies, plan_cases(_generators[self.cases], op, examiner.dtype, level)))
+        tasks = {case.id: single(case) for case in cases}
+        tasks |= {f"{fuzzer.id}/": fuzzer.explore} if fuzzer.templates and self.sweep is None else {}
+        return [tasks[name] for name in by_prefix(tasks, prefix)] if prefix else list(tasks.values())
 
     def rerun_command(self, case: str) -> str:
         changed = {"--level": "exhaustive"} if self.settings.level == "exhaustive" else {}
@@ -93,7 +117,8 @@ def run_job(job: Job) -> list[Result]:
         results.append(Result(job.place, job.op, job.dtype, "output", "not_run"))
         raise
     finally:
-        results = _without_hollow_passes(merge(results), job)
+        results = [each for each in merge(results) if each.cases or each.reason or each.verdict == "not_run"]
+        results = _without_hollow_passes(results, job)
         for failure in (failure for result in results for failure in result.failures):
             failure.rerun = job.rerun_command(failure.case)
         ledger.extend(results)

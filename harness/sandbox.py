@@ -20,8 +20,10 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from opconform.harness import registry
+from opconform.harness.errors import UsageError
 
 _PR_SET_PDEATHSIG = 1
+_MALLOC_OPTIONS = {-1: 256 << 20, -3: 32 << 20}  # trim and mmap thresholds: reuse temporaries' pages, not fault them in
 _START_UP_SECONDS = 120  # opening a place may take longer than any one case
 
 
@@ -144,7 +146,10 @@ class Sandbox:
 def serve(descriptor: int, journal: int) -> NoReturn:
     """The child's life: run jobs until the parent goes."""
     try:
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        libc = ctypes.CDLL(None)
+        libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        for option, size in _MALLOC_OPTIONS.items():
+            libc.mallopt(option, size)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         faulthandler.disable()
@@ -163,6 +168,8 @@ def serve(descriptor: int, journal: int) -> NoReturn:
             try:
                 job, step = pickle.loads(request)
                 ending = job(write, step)
+            except UsageError as error:
+                ending = str(error)
             except Exception:
                 ending = traceback.format_exc()
             sys.stdout.flush()

@@ -80,9 +80,11 @@ class Selection(NamedTuple):
 
 
 @cache
-def select(op: Op, place: Place, dtype: DType, layout: str = LAYOUTS[0], gradient: bool = False) -> Selection:
+def select(
+    op: Op, place: Place, dtype: DType, layout: str = LAYOUTS[0], gradient: bool = False, falls_back: bool = True
+) -> Selection:
     source = KernelKey(dtype, place.name, layout)
-    for name in (place.name, *(other for other in registry.fallback_places if other != place.name)):
+    for name in (place.name, *(other for other in registry.fallback_places if falls_back and other != place.name)):
         options = [
             Selection(kernel, library, cheapest_chain(source, key))
             for key, kernel, library in _candidates(op, get_place(name), source, gradient, elsewhere=name != place.name)
@@ -90,16 +92,21 @@ def select(op: Op, place: Place, dtype: DType, layout: str = LAYOUTS[0], gradien
         ]
         if options:
             return min(options, key=lambda option: option.chain.cost)
-    raise Unsupported(f"{op.name}{' gradient' * gradient} has no kernel for {source}, nor one that a transform reaches")
+    raise Unsupported(f"{op.name}{' gradient' * gradient} has no kernel for {source}")
 
 
 registry.listeners.append(select.cache_clear)
 
 
-def select_for(call: Call, place: Place) -> Selection:
+def select_for(call: Call, place: Place, falls_back: bool = True) -> Selection:
     layout = call.arguments.get("layout")
     return select(
-        call.op, place, call.dtype(), layout if layout in LAYOUTS else LAYOUTS[0], call.cotangents is not None
+        call.op,
+        place,
+        call.dtype(),
+        layout if layout in LAYOUTS else LAYOUTS[0],
+        call.cotangents is not None,
+        falls_back,
     )
 
 

@@ -20,6 +20,9 @@ class Settings:
     seed: int = 0
     profile: str = "default"
     case_timeout: float = 30.0
+    known_failures: str = ""
+    shard: str = ""
+    resume: bool = False
     out: str = ""
 
     def selects(self, op: str, dtype: str) -> bool:
@@ -39,6 +42,9 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--seed": dict(dest="seed", type=int, metavar="N", help="the seed of all data (default: 0)"),
     "--profile": dict(dest="profile", type=str.lower, choices=PROFILES, help="the precision profile"),
     "--case-timeout": dict(dest="case_timeout", type=float, metavar="S", help="seconds for one case (default: 30)"),
+    "--known-failures": dict(dest="known_failures", metavar="FILE", help="a TOML file of failures to expect"),
+    "--shard": dict(dest="shard", metavar="K/N", help="run the Kth of N equal parts, counting from 1"),
+    "--resume": dict(dest="resume", action="store_true", help="continue the interrupted run in --out"),
     "--out": dict(dest="out", metavar="DIR", help="the folder for results.json and the reports"),
 }
 

@@ -27,6 +27,11 @@ def parser() -> argparse.ArgumentParser:
     run = command("run", "check ops on places", *OPTIONS)
     run.add_argument("paths", nargs="*", metavar="PATH", help="your own OpTest files (default: the built-in suites)")
     run.add_argument("-n", dest="workers", type=int, metavar="WORKERS", help="processes (default: one for each core)")
+    run.add_argument("--tx", dest="hosts", action="append", metavar="ssh=HOST", help="run on this host; repeatable")
+
+    known = command("known-failures", "add a run's failures to a known-failures file")
+    known.add_argument("results", metavar="RESULTS", help="a results.json, or its folder")
+    known.add_argument("file", metavar="FILE", help="the TOML file to write or add to")
 
     command("ops", "list the ops and their dtypes").add_argument("--json", action="store_true", help="print JSON")
     command("places", "list the places, and say why any is not available")

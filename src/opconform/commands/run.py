@@ -1,7 +1,9 @@
 """`opconform run`: a pytest session over the suites, shown as a progress bar and a summary."""
 
 import os
+import re
 import signal
+import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import fields
@@ -24,10 +26,11 @@ _OPS_FOR_ONE_WORKER = 2  # starting workers takes longer than checking this many
 
 
 class Watcher(Recorder):
-    def __init__(self, progress: Progress) -> None:
-        super().__init__()
+    def __init__(self, settings: Settings, progress: Progress) -> None:
+        super().__init__(settings)
         self.progress, self.failing = progress, 0
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         super().pytest_runtest_logreport(report)
         self.failing += report.failed
@@ -40,13 +43,14 @@ class Watcher(Recorder):
 
 def main(arguments: Namespace) -> int:
     given = {each.name: value for each in fields(Settings) if (value := getattr(arguments, each.name)) is not None}
-    settings = validated(Settings(**{"places": default_places(), "out": DEFAULT_OUT} | given))
+    out = f"{DEFAULT_OUT}/rerun" if arguments.case else DEFAULT_OUT  # a rerun keeps the results that led to it
+    settings = validated(Settings(**{"places": default_places(), "out": out} | given), runs_here=not arguments.hosts)
     paths = test_files(arguments.paths, settings)
     _claim_folder(Path(settings.out))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its results too
     with Progress() as progress:
-        watcher = Watcher(progress)
-        pytest.main([*_pytest_options(arguments, settings), *map(str, paths)], plugins=[watcher])
+        watcher = Watcher(settings, progress)
+        pytest.main(_pytest_arguments(arguments, settings, paths), plugins=[watcher])
     if watcher.collection_errors:
         raise UsageError("the tests could not be loaded:\n" + "\n".join(watcher.collection_errors))
     if watcher.run is None:
@@ -70,7 +74,9 @@ def test_files(paths: Sequence[str], settings: Settings) -> list[Path]:
     if paths:
         return [Path(path) for path in paths]
     families = dict.fromkeys(op.family for op in all_ops().values() if op.name in (settings.ops or (op.name,)))
-    return [path for family in families if (path := SUITES / f"{family}.py").exists()] or [SUITES / "__init__.py"]
+    if not (suites := [path for family in families if (path := SUITES / f"{family}.py").exists()]):
+        raise UsageError(f"nothing ran: {', '.join(settings.ops)} has no built-in suite, so name its test file")
+    return suites
 
 
 def _import_for_their_ops(paths: Sequence[str]) -> None:
@@ -92,32 +98,39 @@ def _claim_folder(folder: Path) -> None:
         raise UsageError(f"--out {folder}: not writable")
 
 
-def _pytest_options(arguments: Namespace, settings: Settings) -> list[str]:
-    options = [
-        "-c",
-        os.devnull,
-        f"--rootdir={Path.cwd()}",
-        "--disable-plugin-autoload",
-        "-p",
-        "opconform.harness.plugin",
-    ]
-    options += [
-        word for name in ("cacheprovider", "faulthandler", "logging", "warnings") for word in ("-p", f"no:{name}")
-    ]
-    options += ["-p", "no:terminalprogress", "--tb=short", "-p", "opconform.commands.quiet"]
-    options += [] if arguments.paths else ["--assert=plain", "--noconftest"]
-    if (workers := _workers(arguments, settings)) > 1:
-        options += ["-p", "xdist.plugin", f"-n{workers}", "--dist=worksteal"]
+def _pytest_arguments(arguments: Namespace, settings: Settings, files: list[Path]) -> list[str]:
+    """No configuration or plugin of the user's takes part, so a run means the same in any folder."""
+    plugins = ["opconform.harness.plugin", "opconform.commands.quiet"]
+    plugins += [f"no:{name}" for name in ("cacheprovider", "faulthandler", "logging", "warnings", "terminalprogress")]
+    words = ["-c", os.devnull, "--disable-plugin-autoload", "--tb=short"]
+    if workers := _worker_options(arguments, settings):
+        plugins.append("xdist.plugin")
+        words += [*workers, "--dist=worksteal", f"--max-worker-restart={sys.maxsize}"]
+    words += [word for plugin in plugins for word in ("-p", plugin)]
     for flag, option in OPTIONS.items():
         value = getattr(settings, option["dest"])
-        options += [f"{flag}={each}" for each in (value if isinstance(value, tuple) else [value]) if each != ""]
-    return options
+        if isinstance(value, bool):
+            words += [flag] * value
+        else:
+            words += [f"{flag}={each}" for each in (value if isinstance(value, tuple) else [value]) if each != ""]
+    if arguments.paths:
+        return [*words, "--rootdir=.", "--confcutdir=.", *map(str, files)]
+    return [*words, "--assert=plain", "--noconftest", "--pyargs", *(f"opconform.suites.{file.stem}" for file in files)]
 
 
-def _workers(arguments: Namespace, settings: Settings) -> int:
-    if arguments.workers is not None:
-        if arguments.workers < 0:
-            raise UsageError(f"-n {arguments.workers} must not be negative")
-        return int(arguments.workers)
-    few = 0 < len(settings.ops) * len(settings.places) <= _OPS_FOR_ONE_WORKER and settings.level != "exhaustive"
-    return 1 if few else len(os.sched_getaffinity(0))
+def _worker_options(arguments: Namespace, settings: Settings) -> list[str]:
+    if arguments.hosts:
+        for host in arguments.hosts:
+            if not re.match(r"(\d+\*)?(ssh=[^-]|popen)", host):
+                raise UsageError(f"--tx {host} must be ssh=HOST or popen, as in '4*ssh=gpu1//python=venv/bin/python'")
+        if arguments.workers is not None:
+            raise UsageError("-n does not go with --tx; give the workers of each host as in --tx '4*ssh=HOST'")
+        return [f"--tx={host}" for host in arguments.hosts]
+    workers = arguments.workers
+    if workers is None:
+        few = 0 < len(settings.ops) * len(settings.places) <= _OPS_FOR_ONE_WORKER and settings.level != "exhaustive"
+        workers = 1 if few else len(os.sched_getaffinity(0))
+    if workers < 0:
+        raise UsageError(f"-n {workers} must not be negative")
+    # A user's test may call a kernel outside the sandbox, so it never runs in this process unless -n 0 asks for that.
+    return [f"-n{workers}"] if workers > (0 if arguments.paths else 1) else []

@@ -1,0 +1,1 @@
+"""Adapters: each is a backend file over a framework's own ops."""

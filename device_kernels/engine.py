@@ -86,6 +86,9 @@ class Engine(Protocol):
     def compress(self, mask: Buffer, x: Buffer | None) -> Buffer:
         """The elements of `x` where the bool `mask` is true, or without `x` their int64 positions. Both are dense."""
 
+    def replay(self, plans: Any) -> Callable[..., Any]:
+        """The `plan.Plans` itself, or a callable that does the same with less overhead."""
+
     # These four prepare a launch, once per plan (see `plan.py`), and are never given an empty iteration.
 
     def copy(self, moves: Sequence[tuple[Region, Region]]) -> Launch:

@@ -1,9 +1,9 @@
 """Data movement that is planned once per layout, so that a call only allocates and launches."""
 
-import inspect
 from collections.abc import Callable, Iterable, Sequence
-from functools import update_wrapper
-from typing import Any, NamedTuple
+from functools import cache, partial
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,10 @@ from opconform.device_kernels.engine import Buffer, Engine
 from opconform.device_kernels.regions import Launch, Lookup, Pooling, Region, Taps
 from opconform.harness.dtypes import Array, DType, Shape
 
+Planner: TypeAlias = Callable[..., Region | Sequence[Region]]
+
 MAX_PLANS = 256  # per kernel
+_PLAIN = frozenset({int, str, type(None)})
 
 
 class Step(NamedTuple):
@@ -22,16 +25,18 @@ class Step(NamedTuple):
 class Plan:
     """The allocations and launches of one call. Its arrays are numbered: the operands, then those that it adds."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, planner: Planner, args: tuple[Any, ...], named: dict[str, Any]) -> None:
         self.engine = engine
         self.count = 0
         self.added: list[Buffer | tuple[Shape, DType]] = []
         self.steps: list[Step] = []
-
-    def operand(self, x: Buffer) -> Region:
-        return Region(self._next(), x.dtype, x.shape, x.strides)
+        self.result = planner(
+            self, *self._described(args), **dict(zip(named, self._described([*named.values()]), strict=True))
+        )
 
     def empty(self, shape: Shape, dtype: DType) -> Region:
+        if prod(shape) * dtype.itemsize >= 2**62:
+            raise ValueError(f"an array of shape {list(shape)} is too big")
         self.added.append((shape, dtype))
         return Region.dense(self._next(), dtype, shape)
 
@@ -59,47 +64,49 @@ class Plan:
         if pairs := [(target, source.broadcast_to(target.shape)) for target, source in moves if target.size]:
             self.steps.append(Step(self.engine.copy(pairs)))
 
-    def gather(self, out: Region, source: Lookup, *, check: bool) -> None:
+    def gather(self, out: Region, source: Lookup, given: Region | None = None) -> None:
+        """`given`: the indices before they were broadcast, if they are the user's and so may be out of range."""
         if out.size:
-            self.steps.append(Step(self.engine.gather(out, source), source if check else None))
+            self.steps.append(Step(self.engine.gather(out, source), None if given is None else source))
+        elif given is not None:
+            self._check(source, given)
 
-    def scatter(self, target: Lookup, updates: Region, *, add: bool, check: bool) -> None:
+    def scatter(self, target: Lookup, updates: Region, given: Region | None = None, *, add: bool) -> None:
         if updates.size:
-            self.steps.append(Step(self.engine.scatter(target, updates, add), target if check else None))
+            self.steps.append(Step(self.engine.scatter(target, updates, add), None if given is None else target))
+        elif given is not None:
+            self._check(target, given)
 
     def resample(self, out: Region, x: Region, rows: Taps, columns: Taps, pooling: Pooling) -> None:
         if out.size:
             self.steps.append(Step(self.engine.resample(out, x, rows, columns, pooling)))
 
-    def finish(self, result: Region | Sequence[Region]) -> Callable[..., Any]:
-        """The function from the operands to the whole arrays that `result` lies in."""
-        empty, added, steps = self.engine.empty, self.added, self.steps
-        if isinstance(result, Region) and len(added) == len(steps) == 1 and result.array == self.count - 1:
-            ((launch, checked),), ((shape, dtype),) = steps, added
+    def run(self, operands: Sequence[Buffer]) -> Any:
+        """The whole arrays that the result lies in."""
+        arrays = [*operands, *[self.engine.empty(*each) if type(each) is tuple else each for each in self.added]]
+        for launch, checked in self.steps:
+            failed = launch(*arrays)
+            if checked is not None and failed:
+                raise self._out_of_range(checked, arrays)
+        if isinstance(self.result, Region):
+            return arrays[self.result.array]
+        return tuple([arrays[region.array] for region in self.result])
 
-            def run_one(*operands: Buffer) -> Buffer:
-                out = empty(shape, dtype)
-                if checked is None:
-                    launch(*operands, out)
-                elif launch(*operands, out):
-                    raise self._out_of_range(checked, operands)
-                return out
-
-            return run_one
-
-        def run(*operands: Buffer) -> Any:
-            arrays = [*operands, *[empty(*each) if type(each) is tuple else each for each in added]]
-            for launch, checked in steps:
-                failed = launch(*arrays)
-                if checked is not None and failed:
-                    raise self._out_of_range(checked, arrays)
-            return arrays[result.array] if isinstance(result, Region) else tuple([arrays[r.array] for r in result])
-
-        return run
+    def _described(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return type(value)(map(self._described, value))
+        return Region(self._next(), value.dtype, value.shape, value.strides) if _is_array(value) else value
 
     def _next(self) -> int:
         self.count += 1
         return self.count - 1
+
+    def _check(self, lookup: Lookup, given: Region) -> None:
+        """An index is out of range even when it would move nothing, so it is made to fetch a dummy."""
+        if given.size:
+            shape, still = given.shape[:-1], (0,) * len(lookup.lengths)
+            dummy = self.constant(np.zeros((), np.uint32)).broadcast_to(shape)
+            self.gather(self.empty(shape, dummy.dtype), Lookup(dummy, given, lookup.lengths, still, lookup.wrap), given)
 
     def _out_of_range(self, lookup: Lookup, arrays: Sequence[Buffer]) -> IndexError:
         components = self.engine.download(arrays[lookup.indices.array]).reshape(-1, len(lookup.lengths))
@@ -110,36 +117,51 @@ class Plan:
         return IndexError("the indices changed during the call")
 
 
-def planned(planner: Callable[..., Any]) -> Callable[..., Any]:
-    """Make `planner(plan, ...)`, which is given regions, into `kernel(engine, ...)`, which is given arrays.
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "strides") and not isinstance(value, np.generic)
 
-    The operands are the parameters annotated `Region` or `list[Region]`; the others must be hashable. The kernel is
-    generated with the planner's own signature, since sorting out `*args` would cost more than a small copy does.
-    """
-    signature = inspect.signature(planner)
-    _, *parameters = signature.parameters.values()
-    runs: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
-    def prepare(key: tuple[Any, ...], engine: Engine, *values: Any) -> Callable[..., Any]:
-        plan, arguments = Plan(engine), {}
-        for parameter, value in zip(parameters, values, strict=True):
-            if parameter.annotation == list[Region]:
-                value = [plan.operand(each) for each in value]
-            arguments[parameter.name] = plan.operand(value) if parameter.annotation is Region else value
-        if len(runs) >= MAX_PLANS:
-            runs.clear()
-        run = runs[key] = plan.finish(planner(plan, **arguments))
-        return run
+def _key(values: Iterable[Any], operands: list[Buffer]) -> tuple[Any, ...]:
+    """All that a plan may depend on. The arrays that it meets are added to `operands`."""
+    key: list[Any] = []
+    for value in values:
+        if type(value) in _PLAIN:
+            key.append(value)
+        elif isinstance(value, list | tuple):
+            key.append(_key(value, operands))
+        elif _is_array(value):
+            key += value.shape, value.strides, value.dtype
+            operands.append(value)
+        else:
+            key.append((type(value), repr(value) if isinstance(value, float | complex) else value))  # -0.0 == 0.0
+    return tuple(key)
 
-    keys = {Region: "{0}.shape, {0}.strides, {0}.dtype", list[Region]: "*[(a.shape, a.strides, a.dtype) for a in {0}]"}
-    operands = {Region: "{0}", list[Region]: "*{0}"}
-    bare = signature.replace(parameters=[inspect.Parameter(p.name, p.kind) for p in parameters])
-    source = f"""
-def kernel(engine, {str(bare.replace(return_annotation=bare.empty))[1:-1]}):
-    key = (engine, {", ".join(keys.get(p.annotation, "{0}").format(p.name) for p in parameters)})
-    run = find(key) or prepare(key, engine, {", ".join(p.name for p in parameters)})
-    return run({", ".join(operands[p.annotation].format(p.name) for p in parameters if p.annotation in operands)})
-"""
-    scope: dict[str, Any] = {"find": runs.get, "prepare": prepare}
-    exec(source, scope)
-    return update_wrapper(scope["kernel"], planner)
+
+class Plans:
+    """A planner's kernel on one engine."""
+
+    def __init__(self, engine: Engine, planner: Planner) -> None:
+        self.make = partial(Plan, engine, planner)
+        self._made: dict[tuple[Any, ...], Plan] = {}
+
+    def __call__(self, *args: Any, **named: Any) -> Any:
+        operands: list[Buffer] = []
+        key = (_key((*args, *named.values()), operands), *named)
+        if (plan := self._made.get(key)) is None:
+            if len(self._made) >= MAX_PLANS:
+                self._made.clear()
+            plan = self._made[key] = self.make(args, named)
+        return plan.run(operands)
+
+
+class Planned:
+    """Makes `planner(plan, ...)`, which is given regions, into `kernel(engine, ...)`, which is given arrays."""
+
+    def __init__(self, planner: Planner) -> None:
+        self.bind: Callable[[Engine], Callable[..., Any]] = cache(lambda engine: engine.replay(Plans(engine, planner)))
+
+    def __call__(self, engine: Engine, /, *args: Any, **named: Any) -> Any:
+        return self.bind(engine)(*args, **named)
+
+
+planned = Planned

@@ -13,7 +13,7 @@ Pooling: TypeAlias = Literal["sum", "max", "argmax"]
 
 
 class Region(NamedTuple):
-    """A view of array number `array` of a launch. `offset`, from that array's first element, and `strides` are bytes."""
+    """A view of array number `array` of a launch. `offset` (from its first element) and `strides` are bytes."""
 
     array: int
     dtype: DType
@@ -74,7 +74,7 @@ class Region(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """An array that is addressed by indices: element `p` lies at `base[p]` plus `indices[p][k] * strides[k]` for each k.
+    """An array that is addressed by indices: element `p` lies at `base[p]` plus each `indices[p][k] * strides[k]`.
 
     `indices` has the shape of `base`, then one axis of components. Component k is in range in [0, lengths[k]); with
     `wrap`, a negative one counts from the end first. An element with a component out of range is not accessed.
@@ -88,8 +88,8 @@ class Lookup(NamedTuple):
 
 
 class Taps(NamedTuple):
-    """Which inputs each output draws on along one axis, as host arrays. An index of -1 stands for no input."""
+    """Which inputs each output draws on along one axis, as host arrays. A source of -1 stands for no input."""
 
-    index: Array  # int64 [outputs, taps]
+    source: Array  # int64 [outputs, taps]
     weight: Array  # float64 [outputs, taps]
     divisor: Array  # float64 [outputs]

@@ -161,9 +161,9 @@ def resample(device: Device, out: Region, x: Region, rows: Taps, columns: Taps, 
     kernel, (grid, block) = _resample_kernel(device, x.dtype, out.dtype, pooling), geometry(device, out.size)
     words, tables = [out.size, x.shape[3], x.offset, out.offset], []
     for inputs, taps in ((x.shape[1], rows), (x.shape[2], columns)):
-        words += (inputs, *taps.index.shape)
+        words += (inputs, *taps.source.shape)
         weights = np.concatenate([taps.weight.ravel(), taps.divisor]).astype(accumulator(x.dtype))
-        tables += (device.arrays.asarray(taps.index.ravel()), device.arrays.asarray(weights))
+        tables += (device.arrays.asarray(taps.source.ravel()), device.arrays.asarray(weights))
     plan = structure(words)
     return lambda *arrays: kernel(grid, block, (plan, arrays[out.array], arrays[x.array], *tables))
 

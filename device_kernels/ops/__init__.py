@@ -28,11 +28,16 @@ def register(name: str, binder: Binder, library: str = OWN) -> None:
     kernel_binders[name], library_roles[name] = binder, library
 
 
+def _binder(function: Kernel) -> Binder:
+    """A planned kernel has its own way to bind, which leaves no Python in the call."""
+    return getattr(function, "bind", partial(partial, function))
+
+
 def kernel(name: str, *, library: str = OWN) -> Callable[[Written], Written]:
     """Register `function(engine, *the op's arguments)`. `library` names what does the work, if we do not."""
 
     def decorate(function: Written) -> Written:
-        register(name, partial(partial, function), library)
+        register(name, _binder(function), library)
         return function
 
     return decorate
@@ -42,7 +47,7 @@ def gradient(name: str) -> Callable[[Written], Written]:
     """Register `function(engine, g, *the op's arguments)`."""
 
     def decorate(function: Written) -> Written:
-        gradient_binders[name] = partial(partial, function)
+        gradient_binders[name] = _binder(function)
         return function
 
     return decorate

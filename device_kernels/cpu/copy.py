@@ -1,0 +1,183 @@
+"""The strided copy. One kernel walks the blocks, and calls for each the body that was compiled for its strides."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from opconform.device_kernels.cpu import jit
+from opconform.device_kernels.cpu.function import Function, template
+from opconform.device_kernels.cpu.nest import (
+    BLOCK_BYTES,
+    LONG_BYTES,
+    THREAD_BYTES,
+    Axis,
+    Nest,
+    blocks,
+    least,
+    move_item,
+    prefetch,
+    prepare,
+    words_of,
+)
+from opconform.device_kernels.formulas.trace import Value
+from opconform.device_kernels.layout import Loop, coalesce
+from opconform.device_kernels.regions import Launch, Region
+
+TRANSPOSED_SIDE = 64  # of a block, in items
+SHORT = 8  # a scalar loop of fewer items costs more than its moves
+
+# The (target, source) steps, in items, that have a vector body. A target with gaps needs masked stores.
+_STEPS = {(1, source) for source in (-1, 0, 2, 3, 4)}
+_STEPS |= {(target, source) for target in (2, 3, 4) for source in (0, 1) if jit.has("avx512bw")}
+
+
+def copy(moves: Sequence[tuple[Region, Region]]) -> Launch:
+    itemsize = moves[0][0].dtype.itemsize
+    nests = [nest for target, source in moves for nest in _nests(target, source, itemsize)]
+    return prepare(_walk(), nests, THREAD_BYTES // itemsize)
+
+
+def _nests(target: Region, source: Region, itemsize: int) -> list[Nest]:
+    order = sorted(range(target.ndim), key=lambda axis: -abs(target.strides[axis]))
+    *outer, columns = coalesce(target.shape, (target.strides, source.strides), order)
+    outer = outer or [Loop(1, (0, 0))]
+    # If the source is read fastest along another loop, that loop makes the rows, so that a block reuses its lines.
+    nearest = min(reversed(outer), key=lambda loop: abs(loop.strides[1]) or float("inf"))
+    crossed = 0 < abs(nearest.strides[1]) < abs(columns.strides[1])
+    rows = outer.pop(outer.index(nearest) if crossed else -1)
+    items = BLOCK_BYTES // itemsize
+    width = min(columns.size, max(TRANSPOSED_SIDE, items // rows.size) if crossed else items)
+    nest = Nest(0, (target, source), tuple(outer), rows, columns)
+    return [_fitted(tile, itemsize) for tile in nest.tiled(max(items // width, 1), width)]
+
+
+def _fitted(nest: Nest, itemsize: int) -> Nest:
+    """With the fastest body that can do its blocks."""
+    rows, columns = nest.rows, nest.columns
+    if columns.strides == (itemsize, itemsize):
+        size = columns.size * itemsize
+        body = (
+            _long_rows() if size >= LONG_BYTES else _stepped(1, min(1 << size.bit_length() - 1, jit.VECTOR_BYTES), 1, 1)
+        )
+        return nest._replace(kind=body, columns=Loop(size, (1, 1)))
+    if columns.strides[0] == rows.strides[1] == itemsize and min(rows.size, columns.size) >= _side(itemsize):
+        return nest._replace(kind=_transposed(itemsize))
+    if columns.size < min(SHORT, rows.size):
+        rows, columns = columns, rows
+    steps, lanes = tuple(stride / itemsize for stride in columns.strides), jit.VECTOR_BYTES // itemsize
+    vectorized = steps in _STEPS and columns.size >= lanes > 1
+    body = _stepped(itemsize, lanes, *map(int, steps)) if vectorized else _scalar(itemsize)
+    return nest._replace(kind=body, rows=rows, columns=columns)
+
+
+def _side(itemsize: int) -> int:
+    """Of the square that is transposed in registers."""
+    return min(jit.VECTOR_BYTES // itemsize, 16)
+
+
+@template
+def _walk(f: Function) -> None:
+    """A nest's kind is the address of its body, whose arguments `_block` reads."""
+    arguments = f.stack(8 * 8)
+    with blocks(f, 2) as (body, addresses, rows, columns):
+        for position, word in enumerate((*addresses, rows.size, *rows.strides, columns.size, *columns.strides)):
+            f.store(arguments + 8 * position, word, word.dtype)
+        callee = f.pure(f"inttoptr {f.emit(body)} to ptr", "ptr")
+        f.lines.append(f"call void {callee.name}({f.emit(arguments)}, i64 0, i64 0)")
+
+
+def _block(f: Function) -> tuple[list[Value], Axis, Axis]:
+    addresses = [f.argument(), f.argument()]
+    rows, columns = (Axis(f.argument(), [f.argument(), f.argument()]) for _ in range(2))
+    return addresses, rows, columns
+
+
+@contextmanager
+def _each_row(f: Function) -> Iterator[tuple[Value, Value, Axis]]:
+    addresses, rows, columns = _block(f)
+    with f.range(0, rows.size) as row:
+        target, source = map(f.pin, rows.at(addresses, row))
+        yield target, source, columns
+
+
+@template
+def _long_rows(f: Function) -> None:
+    with _each_row(f) as (target, source, columns):
+        f.copy(target, source, columns.size)
+
+
+@template
+def _scalar(f: Function, itemsize: int) -> None:
+    with _each_row(f) as (*addresses, columns):
+        whole = f.pin(columns.size & -4)
+        for start, stop, count in (0, whole, 4), (whole, columns.size, 1):
+            with f.range(start, stop, count) as column:
+                first = list(map(f.pin, columns.at(addresses, column)))
+                for ahead in range(count):
+                    target, source = columns.at(first, ahead)
+                    move_item(f, target, source, itemsize)
+
+
+@template
+def _stepped(f: Function, itemsize: int, lanes: int, target_step: int, source_step: int) -> None:
+    """The last vector overlaps the one before it, so there is no tail."""
+    word, count = words_of(itemsize)
+
+    def move(at: Value) -> None:
+        items = (
+            filling
+            if source_step == 0
+            else _load(f, source + at * (source_step * itemsize), itemsize, lanes, source_step)
+        )
+        mask = None
+        if target_step > 1:
+            span = 1 << (lanes * target_step - 1).bit_length()
+            items = _pick(f, [min(slot // target_step, lanes - 1) for slot in range(span)], itemsize, items)
+            for line in range(target_step):
+                prefetch(f, target + at * (target_step * itemsize) + line * jit.VECTOR_BYTES)
+            slot = f.iota(span * count) // count
+            mask = (slot % target_step == 0) & (slot < lanes * target_step)
+        f.store(target + at * (target_step * itemsize), items, word, mask=mask)
+
+    with _each_row(f) as (target, source, columns):
+        if source_step == 0:
+            filling = _pick(f, [0] * lanes, itemsize, f.load(source, word, count))
+        with f.range(0, columns.size - lanes, lanes) as at:
+            move(at)
+        move(columns.size - lanes)
+
+
+def _load(f: Function, address: Value, itemsize: int, lanes: int, step: int) -> Value:
+    """Items that are `step` apart. Nothing is read before the lowest or after the highest."""
+    word, count = words_of(itemsize)
+    wanted = [lane * step for lane in range(lanes)]
+    items = None
+    for first in range(min(wanted), max(wanted) + 1, lanes):
+        first = min(first, max(wanted) + 1 - lanes)
+        loaded = f.load(address + first * itemsize, word, lanes * count)
+        order = [lanes + at - first if 0 <= at - first < lanes else lane for lane, at in enumerate(wanted)]
+        items = _pick(f, order, itemsize, loaded if items is None else items, loaded)
+    assert items is not None
+    return items
+
+
+@template
+def _transposed(f: Function, itemsize: int) -> None:
+    addresses, rows, columns = _block(f)
+    side, (word, count) = _side(itemsize), words_of(itemsize)
+    interleaved = [lane + half for lane in range(side) for half in (0, side)]
+    halves = interleaved[:side], interleaved[side:]
+    with f.range(0, rows.size, side) as row, f.range(0, columns.size, side) as column:
+        target, source = columns.at(
+            rows.at(addresses, least(row, rows.size - side)), least(column, columns.size - side)
+        )
+        vectors = [f.load(source + lane * columns.strides[1], word, side * count) for lane in range(side)]
+        for _ in range(side.bit_length() - 1):  # log2(side) perfect shuffles make a transpose
+            pairs = zip(vectors[: side // 2], vectors[side // 2 :], strict=True)
+            vectors = [_pick(f, half, itemsize, *pair) for pair in pairs for half in halves]
+        for lane, vector in enumerate(vectors):
+            f.store(target + lane * rows.strides[0], vector, word)
+
+
+def _pick(f: Function, order: Sequence[int], itemsize: int, *vectors: Value) -> Value:
+    _, count = words_of(itemsize)
+    return f.shuffle([item * count + part for item in order for part in range(count)], *vectors)

@@ -50,6 +50,10 @@ class Benchmarks:
     def subject(self) -> str:
         return self.places[0]
 
+    @property
+    def compared(self) -> list[Timing]:
+        return list(filter(self.speedup, self.timings))
+
     def rival(self, timing: Timing) -> str | None:
         """The fastest of the other places."""
         others = [place for place in self.places[1:] if place in timing.seconds]
@@ -75,8 +79,8 @@ class Benchmarks:
         return {key: mean for key in sorted(groups) if (mean := self.mean_speedup(groups[key]))}
 
     def worst_cases(self, count: int = 10, min_elements: int = 0) -> list[Timing]:
-        compared = [timing for timing in self.timings if timing.elements >= min_elements and self.speedup(timing)]
-        return sorted(compared, key=lambda timing: self.speedup(timing) or 0)[:count]
+        large = [timing for timing in self.compared if timing.elements >= min_elements]
+        return sorted(large, key=lambda timing: self.speedup(timing) or 0)[:count]
 
     def bandwidth_share(self, timing: Timing, place: str | None = None) -> float | None:
         """The rate at which a place, by default the subject, moved the bytes, as a share of its rate of copying."""

@@ -6,12 +6,13 @@ import re
 import sys
 import time
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from opconform.harness import VERSION
+from opconform.harness import VERSION, registry
 from opconform.harness.progress import ProgressLog
 from opconform.harness.results import CHECKS, NONCONFORMING, Result, Run, merge
 from opconform.harness.settings import Settings
@@ -111,6 +112,8 @@ class Recorder:
             self.run.save(Path(self.settings.out, "results.json"))
             if not self.pending:
                 self.log.discard()
+            for reporter in registry.reporters:
+                import_module(reporter).report(self.run, Path(self.settings.out))
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for problem in self.run.problems[len(self.problems) :] if self.run else ():
@@ -137,7 +140,8 @@ class Recorder:
                 chosen, places, ran & checked, by_hand if not (chosen.ops or chosen.dtypes) else set()
             )
         described = {name: self.places.get(name, {}) for name in places}
-        return Run(chosen.level, chosen.seed, chosen.profile, described, self._environment(), results, problems)
+        environment = self._environment()
+        return Run(chosen.level, chosen.seed, chosen.profile, described, environment, results, problems, chosen.shard)
 
     def _environment(self) -> dict[str, str]:
         import numpy

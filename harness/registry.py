@@ -14,7 +14,8 @@ op_modules: list[str] = []
 places: dict[str, PlaceEntry] = {}
 file_loaders: dict[str, str] = {}
 fallback_places: list[str] = []
-listeners: list[Callable[[], None]] = []
+reporters: list[str] = []  # modules whose `report(run, folder)` is called once a run's results are saved
+listeners: list[Callable[[], object]] = []
 
 
 def changed() -> None:

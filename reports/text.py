@@ -65,3 +65,8 @@ def tallied(verdicts: Mapping[str, int]) -> str:
 def percent(part: int, whole: int) -> str:
     """Rounded down, so that only everything is 100%."""
     return f"{part * 1000 // max(whole, 1) / 10:g}%"
+
+
+def duration(seconds: float) -> str:
+    scale, unit = next((each for each in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if seconds >= each[0]), (1e-9, "ns"))
+    return f"{float(f'{seconds / scale:.3g}'):g} {unit}"

@@ -41,4 +41,7 @@ def register() -> None:
     for example in FRAMEWORKS:
         name = example.partition(":")[0]
         registry.register_place(name, f"opconform.device_kernels.frameworks.{name.replace('-', '_')}", example=example)
+    for suffix in (".so", ".cc", ".cpp", ".cxx", ".cu", ".hip"):
+        registry.register_file_loader(suffix, "opconform.device_kernels.extension.library")
+    registry.reporters.append("opconform.reports.files")
     registry.fallback_places += ["cpu", "reference"]

@@ -29,9 +29,28 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("-n", dest="workers", type=int, metavar="WORKERS", help="processes (default: one for each core)")
     run.add_argument("--tx", dest="hosts", action="append", metavar="ssh=HOST", help="run on this host; repeatable")
 
+    report = command("report", "build the reports from results files, with the places side by side")
+    report.add_argument("results", nargs="+", metavar="RESULTS", help="a results.json, or its folder")
+    report.add_argument("--out", metavar="DIR", help="the folder for the reports and the merged results.json")
+
+    diff = command("diff", "list what changed between two runs, and exit 1 on a regression")
+    diff.add_argument("old", metavar="OLD", help="a results.json, or its folder")
+    diff.add_argument("new", metavar="NEW", help="the one to compare with it")
+    diff.add_argument("--markdown", action="store_true", help="print Markdown, for a CI job's summary")
+
     known = command("known-failures", "add a run's failures to a known-failures file")
     known.add_argument("results", metavar="RESULTS", help="a results.json, or its folder")
     known.add_argument("file", metavar="FILE", help="the TOML file to write or add to")
+
+    audit = command(
+        "audit", "plant faults in correct kernels, and list those that the tests miss", "--op", "--dtype", "--seed"
+    )
+    audit.add_argument("paths", nargs="*", metavar="PATH", help="your own OpTest files (default: the built-in suites)")
+    audit.add_argument("-n", dest="workers", type=int, metavar="WORKERS", help="processes (default: one for each core)")
+
+    new = command("new", "write a working reference and test class for your own op")
+    new.add_argument("op", metavar="OP", help="its name")
+    new.add_argument("--dir", default=".", help="the folder to write to (default: this one)")
 
     command("ops", "list the ops and their dtypes").add_argument("--json", action="store_true", help="print JSON")
     command("places", "list the places, and say why any is not available")

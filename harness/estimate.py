@@ -219,7 +219,7 @@ def _run(algorithm: Callable[..., Any], machine: Arithmetic) -> list[Estimate]:
 
 
 def _cover(want: Array, estimates: list[Estimate]) -> Allowed:
-    slack, also = 0.0, []
+    slack, also = np.zeros((), want.real.dtype), []
     for estimate in estimates:
         distance = np.abs(estimate.value - want)
         slack = np.fmax(slack, np.where(distance < np.inf, distance + estimate.error, 0))

@@ -11,7 +11,7 @@ import numpy as np
 from opconform.harness.bounds import Allowed, Trial
 from opconform.harness.call import Call, as_tuple
 from opconform.harness.compare import Comparison, compare, identical
-from opconform.harness.differences import finite_differences
+from opconform.harness.differences import finite_differences, kernel_differences
 from opconform.harness.dtypes import Array, float_format, is_inexact, narrow, wider
 from opconform.harness.errors import Nonconforming
 from opconform.harness.estimate import algorithms
@@ -87,7 +87,7 @@ class Expectation:
 
     @cached_property
     def _differences(self) -> list[tuple[Array, Array]]:
-        return finite_differences(self.wide)
+        return finite_differences(self.wide) if self.call.op.has_reference else kernel_differences(self.promoted)
 
     @cached_property
     def wants(self) -> tuple[Array, ...]:
@@ -167,7 +167,7 @@ class Expectation:
     def _judge(self, outputs: tuple[Array, ...], alternatives: Sequence["Expectation"] = ()) -> Comparison:
         if len(outputs) != len(self.specs):
             raise Nonconforming("shape", f"got {len(outputs)} outputs, want {len(self.specs)}")
-        total, properties = Comparison(), {}
+        total, properties = Comparison(), dict[Any, None]()
         for index, (got, want, right) in enumerate(zip(outputs, self.wants, self.rounded, strict=True)):
             if index in self.given.ignored or (
                 got.dtype == right.dtype and got.shape == want.shape and identical(got, right)

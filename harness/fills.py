@@ -90,7 +90,7 @@ def limits(dtype: DType) -> tuple[int, int]:
 def step(values: Array, ulps: Any) -> Array:
     """Move finite floats away from zero by so many ULPs (towards it if negative), or integers up."""
     if values.dtype.kind == "b":
-        return values ^ (np.asarray(ulps) % 2 == 1)  # type: ignore[no-any-return]
+        return np.asarray(values ^ (np.asarray(ulps) % 2 == 1))
     bits = values.view(f"i{values.itemsize}")
     moved = np.asarray(bits + np.asarray(ulps).astype(bits.dtype)).view(values.dtype)
     return np.where(np.isfinite(moved) & np.isfinite(values), moved, values) if is_inexact(values.dtype) else moved
@@ -210,7 +210,7 @@ def near(fill: Fill, name: str) -> Fill:
     def nudged(draw: Draw) -> Any:
         if not draw.earlier:
             return fill(draw)
-        first = cycle(draw.earlier[-1].astype(draw.dtype), draw.shape)
+        first = cycle(draw.earlier[-1].real.astype(draw.dtype), draw.shape)
         if draw.dtype.kind != "b":
             first = np.where(draw.rng.random(draw.shape) < 0.25, -first, first)
         return step(first, draw.rng.integers(-2, 3, draw.shape))

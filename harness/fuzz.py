@@ -13,15 +13,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from opconform.harness import fills
-from opconform.harness.call import Call, as_tuple
 from opconform.harness.case import Case, Data
 from opconform.harness.checks import Examiner
 from opconform.harness.derive import SMALL
-from opconform.harness.dtypes import NAME, as_dtype, is_inexact
+from opconform.harness.dtypes import NAME, is_inexact
 from opconform.harness.errors import UsageError
 from opconform.harness.memory import VIEWS
+from opconform.harness.mutation import largest_array, resized
 from opconform.harness.results import Result
-from opconform.harness.shapes import Spec
 from opconform.harness.storage import cache_dir
 
 Choice = TypeVar("Choice")
@@ -29,7 +28,26 @@ Choice = TypeVar("Choice")
 EXAMPLES = {"quick": 3, "standard": 9, "exhaustive": 500}
 MAX_SHRINKS = 150
 TAPE_BYTES = 48
-_SIZES = [*range(1, 20), *range(1, 8), 23, 24, 29, 31, 33, 40, 47, 48, 61, 66, 96, 100, 130, 200, 260, 515, 1030]
+_SIZES = [
+    *sorted([*range(1, 20), *range(1, 8)]),
+    23,
+    24,
+    29,
+    31,
+    33,
+    40,
+    47,
+    48,
+    61,
+    66,
+    96,
+    100,
+    130,
+    200,
+    260,
+    515,
+    1030,
+]
 _VIEWS = [view for view in VIEWS if view != "broadcast"]
 
 
@@ -59,7 +77,7 @@ class Fuzzer:
     def case(self, content: bytes) -> Case:
         tape = Tape(content)
         template = tape.choose(self.templates)
-        arguments = self._with_other_attributes(self._resized(template.arguments, tape), tape)
+        arguments = self._with_other_attributes(self._with_other_sizes(template.arguments, tape), tape)
         names = [name for name, value in arguments.items() if isinstance(value, Data)]
         views = {name: view for name in names if (view := tape.choose(_VIEWS)) != "dense"}
         data = Case("fuzz", {}, id=f"{self.id}/{tape.take(1).hex()}")  # so that shrinking the rest keeps the data
@@ -79,25 +97,15 @@ class Fuzzer:
         except ValueError:
             raise UsageError(f"--case {case_id}: a fuzz case's id ends in its whole tape, in hexadecimal") from None
 
-    def _resized(self, arguments: dict[str, Any], tape: Tape) -> dict[str, Any]:
+    def _with_other_sizes(self, arguments: dict[str, Any], tape: Tape) -> dict[str, Any]:
         """Dimensions of one length may have to agree, so they change together."""
         lengths = sorted({n for each in Case("fuzz", arguments).operands() for n in each.shape if n > 1}, reverse=True)
         chosen: dict[int, int] = {}
 
-        def resize(value: Any, sizes: dict[int, int]) -> Any:
-            if isinstance(value, list):
-                return [resize(each, sizes) for each in value]
-            return (
-                value._replace(shape=tuple(sizes.get(n, n) for n in value.shape)) if isinstance(value, Data) else value
-            )
-
-        def resized(sizes: dict[int, int]) -> dict[str, Any]:
-            return {name: resize(value, sizes) for name, value in arguments.items()}
-
         for length in lengths:
-            if self._is_valid(resized(sizes := chosen | {length: tape.choose(sorted(_SIZES))})):
+            if self._is_valid(resized(arguments, sizes := chosen | {length: tape.choose(_SIZES)})):
                 chosen = sizes
-        return resized(chosen)
+        return resized(arguments, chosen)
 
     def _with_other_attributes(self, arguments: dict[str, Any], tape: Tape) -> dict[str, Any]:
         """Numbers that were chosen to suit each other and the dtype, such as a range's ends, stay together."""
@@ -109,16 +117,7 @@ class Fuzzer:
         return arguments
 
     def _is_valid(self, arguments: dict[str, Any]) -> bool:
-        def spec(value: Any) -> Any:
-            if isinstance(value, list):
-                return [spec(each) for each in value]
-            return Spec(value.shape, as_dtype(value.dtype or self.dtype)) if isinstance(value, Data) else value
-
-        try:
-            call = Call.bind(self.op, {name: spec(value) for name, value in arguments.items()}, (Spec, np.ndarray))
-            return all(each.size <= SMALL for each in (*as_tuple(call.specs()), *(x for _, x in call.arrays())))
-        except (TypeError, ValueError):
-            return False
+        return largest_array(self.op, self.dtype, arguments) <= SMALL
 
     def _planting(self, background: fills.Fill, tape: Tape) -> fills.Fill:
         """Each operand gets a value from the tape, special or of any bits, at one place that all of them share."""
@@ -126,7 +125,7 @@ class Fuzzer:
             tape.choose([fills.constant(1), background, background, background]),
             tape.choose(range(256)) / 255,
         )
-        table, values = fills.special_values(self.dtype), []
+        table, values = list(fills.special_values(self.dtype)), list[Any]()
         for _ in self.op.data_operands[:3]:
             special, bits = tape.choose([True, False]), tape.take(8)
             if special or self.dtype.kind in "bc":

@@ -145,7 +145,7 @@ def _line_of(key: str, lines: list[str], start: int) -> int:
 
 
 def _entry(table: dict[str, Any], path: Path, lines: list[str], start: int) -> Entry:
-    types = {"case": list, "reason": str, "place": str, "kind": str, "level": str, "seed": int}
+    types: dict[str, Any] = {"case": list, "reason": str, "place": str, "kind": str, "level": str, "seed": int}
     choices = {"kind": KINDS, "level": LEVELS}
     values: dict[str, Any] = {}
     for spelling, value in table.items():
@@ -178,7 +178,7 @@ def entries_for(run: Run) -> Iterator[str]:
                 groups.setdefault((result.place, result.op, result.dtype, failure.kind), []).append(failure)
     for (place, _, _, kind), failures in groups.items():
         reason = "; ".join(line.strip() for line in failures[0].message.splitlines()[:3])
-        fields = {"place": place, "kind": kind, "reason": reason or kind, "level": run.level, "seed": run.seed}
+        fields: dict[str, str | int] = {"place": place, "kind": kind, "reason": reason or kind, "level": run.level, "seed": run.seed}
         # How far a fuzz case shrinks depends on Hypothesis's version.
         cases = dict.fromkeys(re.sub(r"(/fuzz|/output/sweep)/\w+$", r"\1", failure.case) for failure in failures)
         lines = ["[[known]]", *(f"{key} = {_toml(value)}" for key, value in fields.items())]

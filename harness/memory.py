@@ -79,20 +79,22 @@ def run_guarded(run: Callable[[Any], Any], specs: Any, place: Any) -> Any:
     """Have `run(out)` fill outputs of these specs on the place. Raises if it overruns one or leaves a gap."""
     several = isinstance(specs, tuple)
     suspects: list[Any] = []
+    results = []
     for poison in POISONS:
         buffers, outputs = [], []
         for spec in specs if several else (specs,):
             guard = GUARD_BYTES // spec.dtype.itemsize
             buffers.append(place.to_device(poisoned((spec.size + 2 * guard,), spec.dtype, poison)))
             outputs.append(buffers[-1][guard:-guard].reshape(spec.shape))
-        run(tuple(outputs) if several else outputs[0])
+        results.append(tuple(outputs) if several else outputs[0])
+        run(results[-1])
         place.synchronize()
         names = [f"out{index}" if several else "out" for index in range(len(buffers))]
         found = [_untouched(place.to_host(buffer), poison, name) for buffer, name in zip(buffers, names, strict=True)]
         # A right result can look like one poison, but not like both.
         suspects = [now & before for now, before in zip(found, suspects, strict=True)] if suspects else found
         if not any(mask.any() for mask in suspects):
-            return tuple(outputs) if several else outputs[0]
+            return results[0]  # a kernel that adds to its output leaves the first poison there, as a NaN
     name, mask = next((name, mask) for name, mask in zip(names, suspects, strict=True) if mask.any())
     raise Nonconforming(
         "memory", f"{mask.sum()} of {mask.size} elements were not written; the first is {name}[{mask.argmax()}]"

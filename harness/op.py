@@ -38,8 +38,10 @@ class Op:
     gradient: Gradient | None = None
     unspecified: Callable[..., Any] | None = None  # elementwise: a mask of the inputs for which any outcome conforms
     computes_in: Callable[[DType], DType] | None = None  # default: `double` under the exact rule, else `wider`
+    across_calls: Callable[..., str | None] | None = None  # (call, outputs, run): what further calls show to be wrong
     may_alias: bool = False  # whether an output may be a view of an input
     has_reference: bool = True  # False when `reference` is itself a kernel, and so proves nothing about values
+    outputs: tuple[str, ...] = ()  # their names, if it gives them any
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -88,7 +90,7 @@ def op(dtypes: Iterable[Any], rule: Rule = exact, **fields: Any) -> Callable[[Fu
 def register_op(declared: Op, *, replace: bool = False) -> None:
     if declared.reference.__module__ not in registry.op_modules:
         all_ops()  # so that a clash with a built-in op is reported here, at its cause
-    if declared.name in _ops and not replace:
+    if declared.name in _ops and _ops[declared.name].has_reference and not replace:
         raise ValueError(f"an op named {declared.name!r} is already declared in {_ops[declared.name].family}")
     _ops[declared.name] = declared
     registry.changed()

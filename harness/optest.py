@@ -68,7 +68,7 @@ class OpTest(unittest.TestCase):
         count, op = len(as_tuple(slots.call.specs())), slots.call.op
         if len(slots.outputs) > count:
             raise ValueError(f"outputs={list(slots.outputs)} names more than the {count} that {op.name} has")
-        if not op.has_reference and len(slots.outputs) < count:
+        if not op.has_reference and sum(each is not None for each in slots.outputs.values()) < count:
             raise ValueError(f"{op.name} has no reference, so `outputs` must give all {count} of its outputs")
         ignored = tuple(_position(name, [{each} for each in slots.outputs], "output")[0] for name in no_check_set or ())
         expected = _arrays([*slots.outputs.values(), *[None] * (count - len(slots.outputs))])

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from importlib import import_module
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -133,9 +133,9 @@ def default_places() -> list[str]:
     return [entry.example for entry in registry.places.values() if entry.is_default()]
 
 
-def available_places() -> list[str]:
-    """The registered places that can run here. Opening a framework's place imports that framework."""
-    return [entry.example for entry in known_places().values() if is_available(entry.example)]
+def place_names() -> list[str]:
+    """A name for each registered place, available here or not."""
+    return [entry.example for entry in known_places().values()]
 
 
 def is_available(name: str) -> bool:
@@ -149,10 +149,11 @@ def is_available(name: str) -> bool:
 def import_file(path: Path) -> ModuleType:
     """Import a user's file as Python would run it, so that it finds the modules beside it."""
     path = path.resolve()
-    if getattr(sys.modules.get(path.stem), "__file__", None) == str(path):
-        return sys.modules[path.stem]
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
+    found = find_spec(path.stem) if path.stem.isidentifier() else None
+    if found and found.origin and Path(found.origin).resolve() == path:
+        return import_module(path.stem)  # once, even if a test imports it too
     spec = spec_from_file_location(f"{path.stem}@{path.parent}", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = module_from_spec(spec)

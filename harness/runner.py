@@ -25,7 +25,7 @@ from opconform.harness.sweep import sweep_cases
 Task = Callable[[Callable[[Case], None]], Result]  # it announces each case before running it
 
 ledger: list[Result] = []  # the results of the test that is running; the pytest plugin takes them from here
-_generators: dict[str, CaseGenerator] = {}
+generators: dict[str, CaseGenerator] = {}
 
 
 def drain_ledger() -> str:
@@ -37,7 +37,7 @@ def drain_ledger() -> str:
 
 def register_generator(key: str, generator: CaseGenerator) -> None:
     """A sandbox finds a generator by key, since one that a function made cannot be pickled."""
-    _generators[key] = generator
+    generators[key] = generator
     registry.changed()
 
 
@@ -80,14 +80,14 @@ class Job:
         if isinstance(self.cases, Case):
             return [single(self.cases)]
         op, level, prefix = examiner.op, self.settings.level, self.settings.case
-        cases = [each for each in plan_cases(_generators[self.cases], op, examiner.dtype) if examiner.applies(each)]
+        cases = [each for each in plan_cases(generators[self.cases], op, examiner.dtype) if examiner.applies(each)]
         fuzzer = Fuzzer(examiner, cases)  # from the standard level's cases, so that a tape means the same at any level
         if self.sweep is not None:
             cases = sweep_cases(op, cases, self.sweep)
         elif prefix.startswith(f"{fuzzer.id}/") and prefix != f"{fuzzer.id}/" and fuzzer.templates:
             return [single(fuzzer.replayed(prefix), fuzzer.examine)]
         elif level != "standard":
-            cases = list(filter(examiner.applies, plan_cases(_generators[self.cases], op, examiner.dtype, level)))
+            cases = list(filter(examiner.applies, plan_cases(generators[self.cases], op, examiner.dtype, level)))
         tasks = {case.id: single(case) for case in cases}
         tasks |= {f"{fuzzer.id}/": fuzzer.explore} if fuzzer.templates and self.sweep is None else {}
         return [tasks[name] for name in by_prefix(tasks, prefix)] if prefix else list(tasks.values())

@@ -13,14 +13,15 @@ from opconform.harness.keys import LAYOUTS, Chain, KernelKey, cheapest_chain, ho
 from opconform.harness.op import Op, get_op
 from opconform.harness.place import Kernel, Place, get_place, is_available
 
-_kernels: dict[tuple[str, bool], dict[KernelKey, Kernel]] = {}
+_kernels: dict[tuple[Op, bool], dict[KernelKey, Kernel]] = {}
 
 
-def register_kernel(op: str, key: KernelKey, kernel: Kernel, *, gradient: bool = False) -> None:
+def register_kernel(op: str | Op, key: KernelKey, kernel: Kernel, *, gradient: bool = False) -> None:
     """Add a kernel, which is preferred to the place's own. `key.place` may leave out the device: `cuda`."""
-    registered = _kernels.setdefault((get_op(op).name, gradient), {})
+    op = op if isinstance(op, Op) else get_op(op)
+    registered = _kernels.setdefault((op, gradient), {})
     if key in registered:
-        raise ValueError(f"{op} already has a kernel registered for {key}")
+        raise ValueError(f"{op.name} already has a kernel registered for {key}")
     registered[key] = kernel
     registry.changed()
 
@@ -118,7 +119,7 @@ def _may_widen(op: Op) -> bool:
 def _candidates(
     op: Op, place: Place, source: KernelKey, gradient: bool, elsewhere: bool
 ) -> Iterator[tuple[KernelKey, Kernel, str]]:
-    for key, kernel in _kernels.get((op.name, gradient), {}).items():
+    for key, kernel in _kernels.get((op, gradient), {}).items():
         key = key if "layout" in op.parameters else replace(key, layout=source.layout)
         if key.place in (place.name, place.name.partition(":")[0]):
             yield replace(key, place=place.name), kernel, key.library

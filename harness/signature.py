@@ -80,7 +80,7 @@ def _convert(options: tuple[Any, ...], value: Any) -> Any:
         value = value.item()
     if type(value) in options or Any in options:
         return value
-    choices = []
+    choices: list[str] = []
     for option in options:
         origin, inner = get_origin(option), get_args(option)
         if option in _NUMBERS and isinstance(value, _NUMBERS[option]) and not isinstance(value, bool):

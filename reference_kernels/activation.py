@@ -52,13 +52,17 @@ def leaky_relu(x: Array, *, negative_slope: float = 0.01) -> Any:
 
 _ELU_GRADIENT = derivative(
     lambda x, *, alpha: above(x) + above(-x) * (alpha * np.exp(np.minimum(x, 0))),
-    lambda x, *, alpha: above(x) + above(-x) * (elu(np.minimum(x, 0), alpha=alpha) + alpha),
+    lambda x, *, alpha: above(x) + above(-x) * (alpha * np.expm1(np.minimum(x, 0)) + alpha),
 )
 
 
 @op(FLOAT, algorithms(), infer=elementwise, gradient=_ELU_GRADIENT)
 def elu(x: Array, *, alpha: float = 1.0) -> Any:
     return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))
+
+
+def _sigmoid(x: Array) -> Any:
+    return 1 / (1 + np.exp(-x))
 
 
 def _sigmoid_from_either_side(x: Array) -> Any:
@@ -73,12 +77,12 @@ def _sigmoid_slope(x: Array) -> Any:
 
 @op(
     FLOAT,
-    amended(algorithms(lambda x: sigmoid(x), _sigmoid_from_either_side, may_overflow=True), within=lambda x: (0, 1)),
+    amended(algorithms(_sigmoid, _sigmoid_from_either_side, may_overflow=True), within=lambda x: (0, 1)),
     infer=elementwise,
-    gradient=derivative(lambda x: sigmoid(x) * sigmoid(-x), _sigmoid_slope),
+    gradient=derivative(lambda x: _sigmoid(x) * _sigmoid(-x), _sigmoid_slope),
 )
 def sigmoid(x: Array) -> Any:
-    return 1 / (1 + np.exp(-x))
+    return _sigmoid(x)
 
 
 def _silu_slope(x: Array, gate: Any) -> Any:
@@ -87,14 +91,14 @@ def _silu_slope(x: Array, gate: Any) -> Any:
 
 @op(
     FLOAT,
-    algorithms(lambda x: silu(x), lambda x: x * _sigmoid_from_either_side(x), may_overflow=True),
+    algorithms(lambda x: x * _sigmoid(x), lambda x: x * _sigmoid_from_either_side(x), may_overflow=True),
     infer=elementwise,
     gradient=_with_slope_at_most(
-        1.25, derivative(lambda x: _silu_slope(x, sigmoid(x)), lambda x: _silu_slope(x, _sigmoid_from_either_side(x)))
+        1.25, derivative(lambda x: _silu_slope(x, _sigmoid(x)), lambda x: _silu_slope(x, _sigmoid_from_either_side(x)))
     ),
 )
 def silu(x: Array) -> Any:
-    return _gated(x, sigmoid(x))
+    return _gated(x, _sigmoid(x))
 
 
 def _constant(x: Array, value: float) -> Any:
@@ -128,7 +132,7 @@ def _gelu_slope(x: Array, *, approximate: bool) -> Any:
 )
 def gelu(x: Array, *, approximate: bool = False) -> Any:
     """With `approximate`, the tanh form."""
-    return _gated(x, sigmoid(2 * _tanh_argument(x)) if approximate else erfc(-x / np.sqrt(_constant(x, 2))) / 2)
+    return _gated(x, _sigmoid(2 * _tanh_argument(x)) if approximate else erfc(-x / np.sqrt(_constant(x, 2))) / 2)
 
 
 def _smooth_softplus(x: Array, *, beta: float = 1.0, **_: float) -> Any:
@@ -144,7 +148,7 @@ def _plain_softplus(x: Array, *, beta: float, threshold: float) -> Any:
     algorithms(_smooth_softplus, _plain_softplus),
     infer=elementwise,
     gradient=derivative(
-        lambda x, *, beta, threshold: np.where(beta * x > threshold, 1, sigmoid(beta * x)),
+        lambda x, *, beta, threshold: np.where(beta * x > threshold, 1, _sigmoid(beta * x)),
         lambda x, *, beta, threshold: _sigmoid_from_either_side(beta * x),
     ),
 )
@@ -157,41 +161,38 @@ def softplus(x: Array, *, beta: float = 1.0, threshold: float = 20.0) -> Any:
     FLOAT,
     algorithms(),
     infer=elementwise,
-    gradient=derivative(lambda x: sigmoid(-x), lambda x: _sigmoid_from_either_side(-x)),
+    gradient=derivative(lambda x: _sigmoid(-x), lambda x: _sigmoid_from_either_side(-x)),
 )
 def log_sigmoid(x: Array) -> Any:
     return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
 
 
-def _hard_sigmoid_slope(x: Array, *, slope: float, offset: float) -> Any:
+def _ramp(x: Array, *, slope: float, offset: float) -> Any:
+    return np.clip(slope * x + offset, 0, 1)
+
+
+def _ramp_by_division(x: Array, *, slope: float, offset: float) -> Any:
+    """(x + 3) / 6, by default."""
+    return np.clip((x + offset / slope) / (1 / slope) if slope else slope * x + offset, 0, 1)
+
+
+def _ramp_slope(x: Array, *, slope: float, offset: float) -> Any:
     line = slope * x + offset
     return slope * above(np.minimum(line, 1 - line))
 
 
 @op(
-    FLOAT,
-    algorithms(
-        lambda x, **attrs: hard_sigmoid(x, **attrs),
-        lambda x, *, slope, offset: (
-            np.clip((x + offset / slope) / (1 / slope), 0, 1) if slope else hard_sigmoid(x, slope=0, offset=offset)
-        ),
-    ),
-    infer=elementwise,
-    gradient=derivative(_hard_sigmoid_slope, may_overflow=False),
+    FLOAT, algorithms(_ramp, _ramp_by_division), infer=elementwise, gradient=derivative(_ramp_slope, may_overflow=False)
 )
 def hard_sigmoid(x: Array, *, slope: float = 1 / 6, offset: float = 0.5) -> Any:
-    return np.clip(slope * x + offset, 0, 1)
-
-
-def _hard_swish_slope(x: Array) -> Any:
-    return above(3 - np.abs(x)) * (np.clip(x, -3, 3) / 3 + 0.5) + above(x - 3)
+    return _ramp(x, slope=slope, offset=offset)
 
 
 @op(
     FLOAT,
-    algorithms(lambda x: hard_swish(x), lambda x: x * hard_sigmoid(x), lambda x: _gated(x, np.clip(x + 3, 0, 6)) / 6),
+    algorithms(lambda x: x * _ramp(x, slope=1 / 6, offset=0.5), lambda x: x * np.clip(x + 3, 0, 6) / 6),
     infer=elementwise,
-    gradient=derivative(_hard_swish_slope),
+    gradient=derivative(lambda x: above(3 - np.abs(x)) * (np.clip(x, -3, 3) / 3 + 0.5) + above(x - 3)),
 )
 def hard_swish(x: Array) -> Any:
     return _gated(x, np.clip(x + 3, 0, 6) / 6)

@@ -18,6 +18,10 @@ from opconform.reference_kernels.elementwise_rules import by_kind, derivative, d
 _GAUSSIAN = 2 / math.sqrt(math.pi)
 
 
+def _rsqrt(x: Array) -> Any:
+    return 1 / np.sqrt(x)
+
+
 def _elementary(gradient: Gradient, complex_: Rule | None = None, **fields: Any) -> Callable[[Function], Function]:
     def declare(reference: Function) -> Function:
         rule = within_budget(reference.__name__)
@@ -34,9 +38,9 @@ def sqrt(x: Array) -> Any:
     return np.sqrt(x)
 
 
-@_elementary(derivative(lambda x: -0.5 * (rsqrt(x) * rsqrt(x) * rsqrt(x)), lambda x: -0.5 * (rsqrt(x) / x)))
+@_elementary(derivative(lambda x: -0.5 * (_rsqrt(x) * _rsqrt(x) * _rsqrt(x)), lambda x: -0.5 * (_rsqrt(x) / x)))
 def rsqrt(x: Array) -> Any:
-    return 1 / np.sqrt(x)
+    return _rsqrt(x)
 
 
 @_elementary(derivative(np.exp), of_modulus(16, special_values=True))
@@ -86,7 +90,9 @@ def logaddexp(x: Operand, y: Operand) -> Any:
     return np.logaddexp(x, y)
 
 
-@_elementary(Gradient(lambda g, x, y: (g * (x / hypot(x, y)), g * (y / hypot(x, y))), algorithms(may_overflow=True)))
+@_elementary(
+    Gradient(lambda g, x, y: (g * (x / np.hypot(x, y)), g * (y / np.hypot(x, y))), algorithms(may_overflow=True))
+)
 def hypot(x: Operand, y: Operand) -> Any:
     return np.hypot(x, y)
 
@@ -106,12 +112,12 @@ def tan(x: Array) -> Any:
     return np.tan(x)
 
 
-@_elementary(derivative(lambda x: rsqrt((1 - x) * (1 + x)), lambda x: rsqrt(1 - x * x)))
+@_elementary(derivative(lambda x: _rsqrt((1 - x) * (1 + x)), lambda x: _rsqrt(1 - x * x)))
 def asin(x: Array) -> Any:
     return np.arcsin(x)
 
 
-@_elementary(derivative(lambda x: -rsqrt((1 - x) * (1 + x)), lambda x: -rsqrt(1 - x * x)))
+@_elementary(derivative(lambda x: -_rsqrt((1 - x) * (1 + x)), lambda x: -_rsqrt(1 - x * x)))
 def acos(x: Array) -> Any:
     return np.arccos(x)
 
@@ -122,7 +128,7 @@ def atan(x: Array) -> Any:
 
 
 def _atan2_gradient(g: Array, x: Array, y: Array) -> Any:
-    radius = hypot(x, y)
+    radius = np.hypot(x, y)
     return g * (y / radius / radius), -g * (x / radius / radius)
 
 
@@ -147,12 +153,12 @@ def tanh(x: Array) -> Any:
     return np.tanh(x)
 
 
-@_elementary(derivative(lambda x: rsqrt(x * x + 1), lambda x: 1 / hypot(x, 1), may_overflow=False))
+@_elementary(derivative(lambda x: _rsqrt(x * x + 1), lambda x: 1 / np.hypot(x, 1), may_overflow=False))
 def asinh(x: Array) -> Any:
     return np.arcsinh(x)
 
 
-@_elementary(derivative(lambda x: rsqrt(x - 1) * rsqrt(x + 1), lambda x: rsqrt(x * x - 1), may_overflow=False))
+@_elementary(derivative(lambda x: _rsqrt(x - 1) * _rsqrt(x + 1), lambda x: _rsqrt(x * x - 1), may_overflow=False))
 def acosh(x: Array) -> Any:
     return np.arccosh(x)
 
@@ -172,6 +178,6 @@ def erfc(x: Array) -> Any:
     return error_function.erfc(x)
 
 
-@_elementary(derivative(lambda x: np.exp(np.square(erfinv(x))) / _GAUSSIAN))
+@_elementary(derivative(lambda x: np.exp(np.square(error_function.erfinv(x))) / _GAUSSIAN))
 def erfinv(x: Array) -> Any:
     return error_function.erfinv(x)

@@ -1,4 +1,4 @@
-"""erf, erfc and erfinv in float64 or long double, which NumPy lacks. Each is good to a few ULPs of its argument's type."""
+"""erf, erfc and erfinv in float64 or long double, which NumPy lacks. Each is good to a few ULPs of that type."""
 
 import math
 from functools import cache
@@ -15,7 +15,7 @@ _UNDERFLOWS_ABOVE = 110.0
 
 @cache
 def _constants(dtype: DType) -> tuple[Any, Any, Array, Array]:
-    """Pi, the trapezoid rule's step and nodes, and the Maclaurin coefficients. The rule's error is exp(-(pi/step)^2)."""
+    """Pi, the trapezoid rule's step and nodes, and the Maclaurin coefficients. The rule errs by exp(-(pi/step)^2)."""
     pi, extended = 4 * np.arctan(dtype.type(1)), dtype != np.float64
     step = dtype.type(0.4375 if extended else 0.5)
     nodes = np.square(step * np.arange(16 if extended else 12, 0, -1))

@@ -45,7 +45,7 @@ def elementwise_cases(
     """The first of `attrs` goes with every shape, and each of them with every kind of value."""
     arity = len(op.data_operands)
 
-    def over(check: str, *shapes: Shape, with_attrs: Mapping[str, Any] = attrs[0], **options: Any) -> Case:
+    def over(check: str, *shapes: Shape, with_attrs: Any = attrs[0], **options: Any) -> Case:
         """The shapes go to the operands in turn."""
         operands = {
             p.name: Data(shapes[index % len(shapes)], *(() if p.role == "data" else ("bool", fills.normal)))
@@ -61,7 +61,8 @@ def elementwise_cases(
             yield over("output", (length,), with_attrs=each, fill=fill)
         yield over("attrs" if each else "output", (5, 7), with_attrs=each)
         yield over("grad", (257,), with_attrs=each, fill=fills.moderate)
-        yield over("grad", (67,), with_attrs=each, fill=fills.small_integers)
+        yield over("grad", (1021,), with_attrs=each, fill=fills.positive)
+        yield over("grad", (509,), with_attrs=each, fill=fills.small_integers)
         for fill in (fills.extremes, fills.wide, landmarks, *[fills.neighbours] * (arity > 1)):
             yield over("grad", (509,), with_attrs=each, fill=fill, cotangent=signs)
     yield from (over("output", shape) for shape in RANKS + EMPTIES)
@@ -149,7 +150,7 @@ def _scalars(dtype: DType) -> list[Any]:
         return [True, False]
     if kind(dtype) == "integer":
         least, most = fills.limits(dtype)
-        return [value for value in (0, 1, 2, 3, -1, -4, min(most, 2**63 - 1) - 2) if least <= value]
+        return [value for value in (0, 1, 2, 3, -1, -4, 2**53 + 1, min(most, 2**63 - 1) - 2) if least <= value <= most]
     tenth = narrow(np.array(0.1), dtype).item().real
     large = 2.0 ** float_format(dtype).digits - 1
     if kind(dtype) == "complex":

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opconform.harness.dlpack import import_array
 from opconform.harness.dtypes import ALL, BOOL, HALF, INT, NAME, NUMERIC, REAL, Array, DType, bfloat16, float32
 from opconform.harness.errors import Unavailable, Unsupported
 from opconform.harness.op import all_ops
@@ -50,7 +51,7 @@ def place(module: str) -> Place:
         dtypes={name: [dtype for dtype in _STANDARD_DTYPES.get(name, ALL) if dtype in dtypes] for name in kernels},
         libraries=dict.fromkeys(kernels, module),
         to_device=lambda array: _to_device(xp, array, dtypes),
-        to_host=lambda array: _to_host(xp, array),
+        to_host=_to_host,
         takes_scalars=getattr(xp, "__array_api_version__", _SCALARS_SINCE) >= _SCALARS_SINCE,
         forkable="jax" not in sys.modules,
         version=str(getattr(xp, "__version__", "")),
@@ -116,12 +117,10 @@ def _to_device(xp: Any, array: Array, dtypes: dict[DType, Any]) -> Any:
         return xp.asarray(np.array(array, float32 if array.dtype == bfloat16 else None, order="C"), dtype=dtype)
 
 
-def _to_host(xp: Any, array: Any) -> Array:
+def _to_host(array: Any) -> Array:
     if isinstance(array, np.ndarray | np.generic):
         return np.asarray(array)
-    if hasattr(xp, "bfloat16") and array.dtype == xp.bfloat16:  # which NumPy's DLPack lacks
-        return _to_host(xp, xp.asarray(array, dtype=xp.float32)).astype(bfloat16)
     try:
-        return np.from_dlpack(array, device="cpu")
-    except (AttributeError, TypeError, BufferError, RuntimeError):  # older namespaces speak only NumPy's own protocol
+        return import_array(array)
+    except (AttributeError, TypeError, BufferError, RuntimeError):  # some namespaces speak only NumPy's own protocol
         return np.asarray(array)

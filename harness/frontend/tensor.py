@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opconform.harness.dlpack import export_capsule, import_array
 from opconform.harness.dtypes import FLOAT, Array, DType, Shape, as_dtype, complex64, float32, narrow
 from opconform.harness.frontend.value import Value, state, unique_name
 from opconform.harness.place import Place, default_places, get_place
@@ -79,7 +80,7 @@ class Tensor(Value):
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.data.__dlpack__(**options)
+        return export_capsule(self.data, **options)
 
     def __dlpack_device__(self) -> Any:
         return self.data.__dlpack_device__()
@@ -134,4 +135,4 @@ def to_tensor(
 
 def from_dlpack(source: Any, place: str | Place | None = None) -> Tensor:
     """Host memory is shared with a host place; anything else is copied."""
-    return to_tensor(np.from_dlpack(source, device="cpu"), place=place, copy=False)
+    return to_tensor(import_array(source), place=place, copy=False)

@@ -13,6 +13,10 @@ __version__ = VERSION
 
 _MODULES = {
     "builtin": "CPUPlace CUDAPlace is_compiled_with_cuda",
+    "device_kernels.extension.library": "load load_library place_of",
+    "device_kernels.extension.packaging": "BuildExtension CppExtension CUDAExtension setup",
+    "device_kernels.extension.toolchain": "get_include get_lib",
+    "device_kernels.extension.wrappers": "append_op",
     "harness.bounds": "Allowed Trial exact summation ulps",
     "harness.case": "Case Data case",
     "harness.dtypes": "ALL BOOL COMPLEX FLOAT INEXACT INT NUMERIC ORDERED REAL bfloat16",
@@ -27,7 +31,7 @@ _MODULES = {
     "harness.memory": "writes_out",
     "harness.op": "Gradient Op all_ops get_op op",
     "harness.optest": "OpTest generate_tests",
-    "harness.place": "Place available_places get_place",
+    "harness.place": "Place get_place is_available place_names",
     "harness.registry": "register_place",
     "harness.selection": "register_kernel",
     "harness.shapes": "Spec elementwise predicate",

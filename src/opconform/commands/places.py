@@ -5,17 +5,17 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from opconform.harness.errors import UsageError
-from opconform.harness.place import get_place, known_places
+from opconform.harness.place import get_place, place_names
 
 
 def main(arguments: Namespace) -> int:
-    for entry in known_places().values():
+    for name in place_names():
         with ProcessPoolExecutor(1) as process:  # frameworks that share a process can crash each other
             try:
-                status = process.submit(_status, entry.example).result()
+                status = process.submit(_status, name).result()
             except BrokenProcessPool:
                 status = "no   it crashed while loading"
-        print(f"{entry.example:17} {status}", flush=True)
+        print(f"{name:17} {status}", flush=True)
     print(f"{'FILE.py':17} your own backend\n{'FILE.cc, FILE.so':17} a library of custom ops")
     return 0
 

@@ -5,23 +5,20 @@ import re
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import pytest
 
-import opconform
-from opconform.harness.errors import UsageError, unknown
-from opconform.harness.op import all_ops
-from opconform.harness.place import default_places, import_file
+from opconform.commands.files import test_files
+from opconform.harness.errors import UsageError
+from opconform.harness.place import default_places
 from opconform.harness.recorder import Recorder
 from opconform.harness.request import validated
 from opconform.harness.settings import OPTIONS, Settings
 from opconform.reports.terminal import Progress, print_summary
 
 DEFAULT_OUT = "opconform-results"
-SUITES = Path(opconform.__file__).parent / "suites"
 _OPS_FOR_ONE_WORKER = 2  # starting workers takes longer than checking this many
 
 
@@ -44,7 +41,7 @@ class Watcher(Recorder):
 def main(arguments: Namespace) -> int:
     given = {each.name: value for each in fields(Settings) if (value := getattr(arguments, each.name)) is not None}
     out = f"{DEFAULT_OUT}/rerun" if arguments.case else DEFAULT_OUT  # a rerun keeps the results that led to it
-    settings = validated(Settings(**{"places": default_places(), "out": out} | given), runs_here=not arguments.hosts)
+    settings = validated(replace(Settings(tuple(default_places()), out=out), **given), runs_here=not arguments.hosts)
     paths = test_files(arguments.paths, settings)
     _claim_folder(Path(settings.out))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its results too
@@ -59,33 +56,6 @@ def main(arguments: Namespace) -> int:
     if watcher.run.exit_status == 2:
         raise UsageError("nothing ran: all that was selected is unsupported, or was interrupted")
     return watcher.run.exit_status
-
-
-def test_files(paths: Sequence[str], settings: Settings) -> list[Path]:
-    """The files to collect. Refuses an op that neither the catalogue nor these files declare."""
-    for path in paths:
-        if not Path(path.partition("::")[0]).exists():
-            raise UsageError(f"{path}: no such file or folder")
-    for name in settings.ops:
-        if name not in all_ops():
-            _import_for_their_ops(paths)
-        if name not in all_ops():
-            raise unknown("op", name, all_ops())
-    if paths:
-        return [Path(path) for path in paths]
-    families = dict.fromkeys(op.family for op in all_ops().values() if op.name in (settings.ops or (op.name,)))
-    if not (suites := [path for family in families if (path := SUITES / f"{family}.py").exists()]):
-        raise UsageError(f"nothing ran: {', '.join(settings.ops)} has no built-in suite, so name its test file")
-    return suites
-
-
-def _import_for_their_ops(paths: Sequence[str]) -> None:
-    for path in (Path(each.partition("::")[0]) for each in paths):
-        for file in sorted(path.rglob("test_*.py")) if path.is_dir() else [path]:
-            try:
-                import_file(file)
-            except Exception as error:
-                raise UsageError(f"{file} could not be loaded: {type(error).__name__}: {error}") from error
 
 
 def _claim_folder(folder: Path) -> None:

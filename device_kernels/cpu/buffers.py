@@ -2,40 +2,47 @@
 
 import sys
 from collections import deque
+from contextlib import suppress
 from math import prod
 
 import numpy as np
 
 from opconform.harness.dtypes import Array, DType, Shape
 
-SMALLEST = 1 << 17  # below this, malloc reuses memory by itself
-_LARGEST = 1 << 28
+SMALLEST = 1 << 18  # below this, malloc reuses memory by itself
+LARGEST = 1 << 28
+ALIGNMENT = 64
 _KEPT_BYTES = 1 << 29
-_ALIGNMENT = 64
 
-_blocks: deque[tuple[Array, int]] = deque(maxlen=16)
+_blocks: deque[Array] = deque(maxlen=16)
 
 
-def _references(entry: tuple[Array, int]) -> int:
-    block = entry[0]  # held while counting, so that of two threads that look at once, neither finds it free
-    return sys.getrefcount(block)
+def _references(blocks: deque[Array]) -> list[tuple[Array, int]]:
+    """Each block is held while it is counted, so of two threads that look at once, at most one finds it free."""
+    return [(kept, sys.getrefcount(kept)) for kept in blocks.copy()]
+
+
+_FREE = _references(deque([np.empty(0)]))[0][1]
+
+
+def block(size: int) -> Array:
+    """At least `size + ALIGNMENT` bytes. Every view of a block refers to it, so one with no references is free."""
+    size += ALIGNMENT
+    for kept, references in _references(_blocks):
+        if references == _FREE and size <= kept.size <= 2 * size:
+            return kept
+    fresh = np.empty(size, np.uint8)
+    _blocks.appendleft(fresh)
+    while sum(kept.size for kept in _blocks.copy()) > _KEPT_BYTES:
+        with suppress(IndexError):
+            _blocks.pop()
+    return fresh
 
 
 def empty(shape: Shape, dtype: DType, strides: Shape | None = None) -> Array:
-    """Like `np.empty`. A block is reused only once every array that views it is gone."""
+    """An array that is dense, in C order or under `strides`."""
     size = prod(shape) * dtype.itemsize
-    if not SMALLEST <= size <= _LARGEST:
-        return np.ndarray(shape, dtype, strides=strides)
-    for block, offset in tuple(_blocks):
-        # A free block is held by its entry, by `block` and by the call. Another thread's look only adds to that.
-        if size + _ALIGNMENT <= block.size <= 2 * size and sys.getrefcount(block) == _FREE:
-            return np.ndarray(shape, dtype, block, offset, strides)
-    block = np.empty(size + _ALIGNMENT, np.uint8)
-    offset = -block.ctypes.data % _ALIGNMENT
-    _blocks.append((block, offset))
-    while sum(kept.size for kept, _ in tuple(_blocks)) > _KEPT_BYTES:
-        _blocks.popleft()
-    return np.ndarray(shape, dtype, block, offset, strides)
-
-
-_FREE = _references((np.empty(0), 0))
+    if not SMALLEST <= size <= LARGEST:
+        return np.ndarray(shape, dtype, None, 0, strides)
+    memory = block(size)
+    return np.ndarray(shape, dtype, memory, -memory.__array_interface__["data"][0] % ALIGNMENT, strides)

@@ -47,7 +47,10 @@ class Arithmetic:
         if isinstance(value, np.ndarray) and value.ndim:
             return Estimate(value, 0.0, self)
         value = np.asarray(value, self.trial.want.dtype)
-        return Estimate(value, np.fmax(np.abs(narrow(value, self.dtype) - value), 0), self)
+        error = np.abs(narrow(value, self.dtype) - value)
+        if np.isinf(error):  # beyond the dtype's range, as a count may be, so it is held in a wider one
+            error = np.abs(value) * float_format(self.dtype).roundoff
+        return Estimate(value, np.fmax(error, 0), self)
 
     def rounded(self, value: Any, carried: Any, ulps: float = CORRECTLY_ROUNDED) -> Estimate:
         """One step: the error that its inputs carry, and then its own."""
@@ -101,7 +104,9 @@ class Estimate(NDArrayOperatorsMixin):
         value, carried = function(*values), 0.0
         for index, operand in enumerate(operands):
             if np.any(operand.error):
-                ends = (operand.value - operand.error, operand.value + operand.error)
+                ends = [operand.value - operand.error, operand.value + operand.error]
+                if name in ("sqrt", "pow") and not index:  # the domain ends at zero
+                    ends[0] = np.where(operand.value < 0, ends[0], np.maximum(ends[0], 0))
                 low, high = (np.abs(function(*values[:index], end, *values[index + 1 :]) - value) for end in ends)
                 carried = carried + np.fmax(np.fmax(low, high), 0)
         return self.arithmetic.rounded(value, carried, self.arithmetic.trial.budget(name, self.arithmetic.dtype))
@@ -189,6 +194,22 @@ def bilinear(product: Callable[[Any, Any], Any], x: Any, y: Any, terms: Any) -> 
 def budgeted(function: Callable[[Array], Array]) -> Callable[[Any], Any]:
     """Let an elementary function that is no ufunc take Estimates, under the budget of its name."""
     return lambda x: x.through(function, function.__name__) if isinstance(x, Estimate) else function(x)
+
+
+def analysed(error: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Let a function take an Estimate first, with a bound in closed form: `error(estimate, result, *the rest)`."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        def either(x: Any, *args: Any) -> Any:
+            if not isinstance(x, Estimate):
+                return function(x, *args)
+            value = np.asarray(function(x.value, *args))
+            bound = error(x, value, *args)
+            return Estimate(value, np.where(np.isnan(bound), np.inf, bound), x.arithmetic)
+
+        return either
+
+    return decorate
 
 
 def algorithms(*stable: Callable[..., Any], in_accumulator: bool = False, may_overflow: bool = False) -> Rule:

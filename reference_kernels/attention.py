@@ -1,0 +1,114 @@
+"""Scaled dot-product attention and rotary position embedding, on [batch, heads, length, depth]."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from opconform.harness.bounds import Allowed, Trial
+from opconform.harness.dtypes import FLOAT, Array, bool_
+from opconform.harness.estimate import algorithms
+from opconform.harness.op import Gradient, op
+from opconform.harness.shapes import Spec, broadcast_shapes
+from opconform.harness.signature import AnyArray
+from opconform.reference_kernels.exponentials import indeterminate, softmax_weights
+from opconform.reference_kernels.lanes import lane_any, lane_sum, one_shape
+
+_HEAD = (-2, -1)
+
+
+def _check_rank(**operands: Spec) -> None:
+    for name, each in operands.items():
+        if each.ndim != 4:
+            raise ValueError(f"{name} has shape {list(each.shape)}; it must be [batch, heads, length, depth]")
+
+
+def _infer_attention(query: Spec, key: Spec, value: Spec, mask: Spec | None, **_: Any) -> Spec:
+    _check_rank(query=query, key=key, value=value)
+    if key.shape != (*query.shape[:2], key.shape[2], query.shape[3]):
+        raise ValueError(f"key has shape {list(key.shape)} and query {list(query.shape)}; only the length may differ")
+    if value.shape[:3] != key.shape[:3]:
+        raise ValueError(f"value has shape {list(value.shape)} and key {list(key.shape)}; only the depth may differ")
+    scores = (*query.shape[:3], key.shape[2])
+    if mask is not None:
+        if mask.dtype not in (bool_, query.dtype):
+            raise TypeError(f"mask is {mask.dtype}; it must be bool or {query.dtype}")
+        if broadcast_shapes(mask.shape, scores) != scores:
+            raise ValueError(f"mask has shape {list(mask.shape)}, which does not broadcast to {list(scores)}")
+    return Spec((*query.shape[:3], value.shape[3]), query.dtype)
+
+
+def _scale(query: Any, scale: float | None) -> Any:
+    return 1 / np.sqrt(query.dtype.type(max(query.shape[-1], 1))) if scale is None else query.dtype.type(scale)
+
+
+def _scores(query: Any, key: Any, mask: Any, causal: bool, scale: float | None) -> Any:
+    """The scale is split between the factors: of the places where it may go, that rounds the most."""
+    factor = _scale(query, scale)
+    root = np.sqrt(np.abs(factor))
+    scores = (query * np.copysign(root, factor)) @ np.matrix_transpose(key * root)
+    if mask is not None:
+        scores = np.where(mask, scores, -np.inf) if mask.dtype == bool_ else scores + mask
+    return np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf) if causal else scores
+
+
+def _attention_rule(trial: Trial, query: Array, key: Array, value: Array, mask: Any, **attrs: Any) -> Allowed:
+    """Whether a NaN reaches the rows from which it is masked depends on the algorithm, as does any infinity's effect."""
+    (allowed,) = algorithms()(trial)  # type: ignore[misc]
+    unusual = (lambda x: ~np.isfinite(x)) if attrs["causal"] or mask is not None else np.isinf
+    free = lane_any(np.isinf(query), -1) | lane_any(unusual(key), _HEAD) | lane_any(unusual(value), _HEAD)
+    if mask is not None or not key.shape[-2]:
+        free = free | indeterminate(
+            _scores(np.zeros_like(query[..., :1]), np.zeros_like(key[..., :1]), mask, **attrs), -1
+        )
+    return replace(allowed, free=free)
+
+
+def _attention_gradient(g: Array, query: Array, key: Array, value: Array, mask: Any, **attrs: Any) -> tuple[Any, ...]:
+    weights = softmax_weights(_scores(query, key, mask, **attrs), -1, True)
+    # The weighted mean of g @ value.T, from the output as a fused kernel has it; summing the weights rounds less.
+    centre = lane_sum(g * (weights @ value), -1)
+    slopes = weights * (g @ np.matrix_transpose(value) - centre) * _scale(query, attrs["scale"])
+    return slopes @ key, np.matrix_transpose(slopes) @ query, np.matrix_transpose(weights) @ g
+
+
+@op(
+    FLOAT,
+    _attention_rule,
+    infer=_infer_attention,
+    gradient=Gradient(_attention_gradient, operands=("query", "key", "value")),
+)
+def attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: AnyArray | None = None,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+) -> Any:
+    """softmax(query @ key.T * scale + mask) @ value. A bool mask keeps where True; `causal` is aligned top left."""
+    return softmax_weights(_scores(query, key, mask, causal, scale), -1, True) @ value
+
+
+def _infer_rope(x: Spec, cos: Spec, sin: Spec, *, interleaved: bool) -> Spec:
+    _check_rank(x=x)
+    if x.shape[3] % 2:
+        raise ValueError(f"x has shape {list(x.shape)}; its depth must be even")
+    if one_shape(cos=cos, sin=sin).shape != (wanted := (x.shape[2], x.shape[3] // 2)):
+        raise ValueError(f"cos and sin have shape {list(cos.shape)}; they must have shape {list(wanted)}")
+    return x
+
+
+@op(
+    FLOAT,
+    algorithms(may_overflow=True),
+    infer=_infer_rope,
+    gradient=Gradient(lambda g, x, cos, sin, **attrs: rope(g, cos, -sin, **attrs), operands=("x",)),
+)
+def rope(x: Array, cos: Array, sin: Array, *, interleaved: bool = False) -> Any:
+    """Rotate pairs of features: neighbours if `interleaved`, else one from each half."""
+    half = x.shape[-1] // 2
+    first, second = (x[..., ::2], x[..., 1::2]) if interleaved else (x[..., :half], x[..., half:])
+    rotated = [first * cos - second * sin, second * cos + first * sin]
+    return np.reshape(np.stack(rotated, axis=-1 if interleaved else -2), x.shape)

@@ -216,7 +216,9 @@ class Examiner:
         if case.fill is binades and case.check == "output":
             result.error_curve = error_curve(sample.expectation, outputs)
         if (relate := self.op.across_calls) and (
-            broken := relate(sample.call, outputs, lambda call: self.call_kernel(self.invocation(call, case), result)[0])
+            broken := relate(
+                sample.call, outputs, lambda call: self.call_kernel(self.invocation(call, case), result)[0]
+            )
         ):
             raise Nonconforming("wrong-value", broken)
         if case.check == "memory":

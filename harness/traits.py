@@ -12,6 +12,7 @@ TRAITS = {
     "signed_integer_sum": "sums and products of unsigned integers are int64",
     "narrow_integer_sum": "sums and products of integers keep their dtype, and overflow is unspecified",
     "unordered_ties": "topk may pick any of equal elements",
+    "unordered_nans": "NaN has no defined place in a sort or a search",
     "empty_extremum_is_identity": "max and min of no elements give the identity and do not raise",
     "int32_indices": "indices and counts may come out as int32",
 }

@@ -12,6 +12,7 @@ from opconform.harness.frontend.functions import function_named
 from opconform.harness.frontend.program import Variable
 from opconform.harness.frontend.tensor import Tensor, wrap
 from opconform.harness.frontend.value import Origin, Value
+from opconform.harness.shapes import Spec
 
 
 def history(values: Sequence[Value]) -> list[Origin]:
@@ -48,7 +49,9 @@ def _propagate(targets: Sequence[Value], seeds: Sequence[Value | None], sources:
         gradients[slot] = function_named("add")(gradients[slot], gradient) if slot in gradients else gradient
 
     for target, seed in zip(targets, seeds, strict=True):
-        if seed is not None and (seed.shape, seed.dtype) != (target.shape, target.dtype):
+        if seed is not None and not (
+            seed.dtype == target.dtype and Spec(target.shape, target.dtype).admits(seed.shape)
+        ):
             raise ValueError(
                 f"the gradient is {seed.dtype}{list(seed.shape)}, for an output {target.dtype}{list(target.shape)}"
             )

@@ -37,6 +37,8 @@ def read_slots(op_type: str, inputs: Mapping[str, Any], attrs: Mapping[str, Any]
         )
     call = Call.bind(op, given)
     expected = {name.lower(): value for slot, each in outputs.items() for name, value in entries(slot, each)}
+    if sorted(declared := [name.lower() for name in op.outputs]) == sorted(expected) or not expected:
+        expected = {name: expected.get(name) for name in declared}
     return Slots(call, [next(names[name]) if name in names else {name} for name, _ in call.arrays()], expected)
 
 

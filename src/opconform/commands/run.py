@@ -11,8 +11,10 @@ from pathlib import Path
 import pytest
 
 from opconform.commands.files import test_files
+from opconform.harness import registry
 from opconform.harness.errors import UsageError
-from opconform.harness.place import default_places
+from opconform.harness.op import get_op
+from opconform.harness.place import default_places, get_place
 from opconform.harness.recorder import Recorder
 from opconform.harness.request import validated
 from opconform.harness.settings import OPTIONS, Settings
@@ -42,6 +44,8 @@ def main(arguments: Namespace) -> int:
     given = {each.name: value for each in fields(Settings) if (value := getattr(arguments, each.name)) is not None}
     out = f"{DEFAULT_OUT}/rerun" if arguments.case else DEFAULT_OUT  # a rerun keeps the results that led to it
     settings = validated(replace(Settings(tuple(default_places()), out=out), **given), runs_here=not arguments.hosts)
+    if not (arguments.paths or arguments.hosts or settings.ops):
+        settings = replace(settings, ops=_ops_of_libraries(settings.places))
     paths = test_files(arguments.paths, settings)
     _claim_folder(Path(settings.out))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its results too
@@ -56,6 +60,17 @@ def main(arguments: Namespace) -> int:
     if watcher.run.exit_status == 2:
         raise UsageError("nothing ran: all that was selected is unsupported, or was interrupted")
     return watcher.run.exit_status
+
+
+def _ops_of_libraries(places: tuple[str, ...]) -> tuple[str, ...]:
+    """Custom-op libraries, on their own, are checked on the ops that they have."""
+    if not all(Path(name).suffix.lower() in registry.file_loaders for name in places):
+        return ()
+    ops = tuple(dict.fromkeys(op for name in places for op in get_place(name).kernels))
+    unchecked = [op for op in ops if not get_op(op).has_reference]
+    if 0 < len(unchecked) < len(ops):
+        print(f"not checked, for want of a test file: {', '.join(unchecked)}", file=sys.stderr)
+    return ops
 
 
 def _claim_folder(folder: Path) -> None:

@@ -140,7 +140,7 @@ def _fresh_failures(before: Result | None, after: Result, repeatable: bool) -> l
         return failures
     if before.verdict == "fail" != after.verdict:
         return sorted(failures, key=lambda failure: failure.kind != after.verdict)
-    if not repeatable:
+    if not repeatable or after.check == "fuzz":  # any change to a kernel can shrink a fuzz case to another
         return []
     cases = {failure.case for failure in failures_of(before)}
     fresh = [failure for failure in failures if failure.case not in cases]

@@ -8,7 +8,7 @@ from typing import Any
 
 from opconform.harness.results import KINDS, NONCONFORMING, Failure, Result, Run, describe_failure, worst
 from opconform.harness.traits import TRAITS
-from opconform.reports.text import excerpt, listed, one_line
+from opconform.reports.text import counted, excerpt, listed, one_line
 
 SHORT_DTYPES = {
     "bool": "b",
@@ -81,6 +81,7 @@ class Column:
     name: str
     facts: dict[str, Any]  # what the run says of the place, and the settings that it ran under
     cells: dict[tuple[str, str], Cell] = field(default_factory=lambda: defaultdict(Cell))
+    problems: int = 0  # of the run, which cannot be laid on any one place
 
     @cached_property
     def verdicts(self) -> Counter[str]:
@@ -119,6 +120,8 @@ class Column:
             return "unsupported", "ran nothing"
         if self.is_partial:
             return "not_run", f"was checked only in shard {listed(sorted(self.facts['shards']), 8)}"
+        if self.problems:
+            return "not_run", f"fails no case, but the run has {counted(self.problems, 'problem')}"
         where = " where it is supported" * bool(self.verdicts["unsupported"])
         return (
             ("known", f"conforms{where}, but for known failures")
@@ -161,7 +164,9 @@ class Digest:
         self.run = run
         settings = {name: getattr(run, name) for name in SETTINGS} | ({"shards": [run.shard]} if run.shard else {})
         names = dict.fromkeys([*run.places, *(result.place for result in run.results)])
-        self.columns = {name: Column(name, settings | run.places.get(name, {})) for name in names}
+        self.columns = {
+            name: Column(name, settings | run.places.get(name, {}), problems=len(run.problems)) for name in names
+        }
         self.family_of: dict[str, str] = {}
         for result in run.results:
             self.columns[result.place].cells[result.op, result.dtype].results.append(result)

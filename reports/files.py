@@ -29,12 +29,15 @@ def write_reports(folder: Path, run: Run | None, timed: Sequence[Benchmarks] = (
         raise UsageError(f"cannot write the reports in {folder}: {error.strerror}") from None
 
 
+def benchmarks_in(folder: Path) -> list[Benchmarks]:
+    """Results are reported even if the benchmarks that happen to lie beside them cannot be read."""
+    try:
+        return [Benchmarks.load(folder)] if (folder / benchmarks.FILE_NAME).exists() else []
+    except UsageError as error:
+        print(f"opconform: {error}; the report leaves it out", file=sys.stderr)
+        return []
+
+
 def report(run: Run, folder: Path) -> None:
-    """Called at the end of a run, whose reports are written even if the benchmarks beside it cannot be read."""
-    timed = []
-    if (folder / benchmarks.FILE_NAME).exists():
-        try:
-            timed.append(Benchmarks.load(folder))
-        except UsageError as error:
-            print(f"opconform: {error}; the report leaves it out", file=sys.stderr)
-    write_reports(folder, run, timed)
+    """The hook that the end of a run calls."""
+    write_reports(folder, run, benchmarks_in(folder))

@@ -111,7 +111,7 @@ def _labels(parts: list[_Part]) -> Iterator[str]:
 
 
 def _environment(runs: Sequence[Run]) -> dict[str, str]:
-    values = defaultdict(list)
+    values: defaultdict[str, list[str]] = defaultdict(list)
     for run in runs:
         for key, value in run.environment.items():
             values[key] += value.split(_SEPARATOR)

@@ -17,7 +17,7 @@ from opconform.reports.digest import SHORT_DTYPES, Cell, Column, Digest, describ
 from opconform.reports.text import KIND_MEANINGS, VERDICT_WORDS, excerpt, one_line, printable
 
 TEMPLATES = Path(__file__).parent / "templates"
-FAILURE_BYTES = 4_000_000  # of the page; results.json keeps the failures that do not fit
+FAILURE_BYTES = 3_000_000  # of the page; results.json keeps the failures that do not fit
 MARKS = {"pass": "✓", "known": "K", "fail": "✕", "crash": "C", "timeout": "T", "not_run": "?", "unsupported": "·"}
 _SHOWN_PROBLEMS = 50
 _MAX_SCRIPT = 100_000  # characters; a script is left out rather than cut

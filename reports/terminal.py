@@ -21,7 +21,7 @@ MARKS = {"pass": ".", "known": "k", "fail": "F", "crash": "C", "timeout": "T", "
 STYLES = {"pass": "green", "known": "yellow", "not_run": "magenta", "unsupported": "dim"}
 STYLES |= dict.fromkeys(("fail", "crash", "timeout"), "bold red")
 SHOWN = 10  # groups of failures in full, problems, and reasons for known failures
-_NAME_WIDTH = 21  # beside all fifteen dtypes, this fills 80 columns
+_NAME_WIDTH = 22  # beside all fifteen dtypes, this fills 80 columns
 _REDRAW_SECONDS, _LOG_SECONDS = 0.1, 15
 
 
@@ -104,7 +104,7 @@ def _matrix(digest: Digest, column: Column) -> Iterator[Text | str]:
             yield Text(f"{one_line(family, width):{width}} {' '.join(headings.values())}", "dim")
         for op in filter(ops.__contains__, members):
             name = f" {one_line(op, 78)}"
-            if cell_len(name) > width + 1:
+            if cell_len(name) > width:
                 yield name
                 name = ""
             row = Text(name + " " * (width + 1 - cell_len(name)))

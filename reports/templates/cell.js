@@ -2,7 +2,7 @@
 
 const panel = byId("cell");
 const everyCell = indexed(cells);
-const OPEN_FAILURES = 3;
+const LISTED_FAILURES = 4; // of each kind, before the fold
 
 function copyable(title, text) {
   const [button, block] = [html("button", { type: "button", "aria-label": `Copy: ${title}` }, "Copy"), html("pre", {}, text)];
@@ -25,7 +25,7 @@ function failureEntry(failure, index) {
     html("pre", {}, failure.message),
     failure.rerun && copyable("Rerun", failure.rerun),
     failure.script && copyable("Standalone reproducer", failure.script));
-  entry.open = index < OPEN_FAILURES;
+  entry.open = index === 0;
   return entry;
 }
 
@@ -33,10 +33,13 @@ function failuresOfKind(cell, kind, first) {
   const failures = cell.failures.filter((failure) => failure.kind === kind);
   failures.sort((a, b) => (b.id === first) - (a.id === first));
   const missing = cell.kinds.get(kind) - failures.length;
+  const entries = failures.map(failureEntry);
+  const folded = entries.splice(LISTED_FAILURES);
   const meaning = Object.hasOwn(data.kinds, kind) ? `: ${data.kinds[kind]}` : "";
   return html("section", {},
     html("h3", {}, kind, " ", html("small", {}, counted(cell.kinds.get(kind), "case") + meaning)),
-    failures.map(failureEntry),
+    entries,
+    folded.length > 0 && html("details", { class: "more" }, html("summary", {}, `${number(folded.length)} more`), folded),
     missing > 0 && html("p", { class: "quiet" }, `${number(missing)} more ${missing > 1 ? "are" : "is"} in results.json.`));
 }
 

@@ -30,6 +30,7 @@ function drawMatrix(container, shown, columns, drawCell, emptyText) {
   container.style.setProperty("--sides", sides.length);
   container.style.setProperty("--columns", sides.length * names.length);
   container.replaceChildren(...(shown.length ? tables.filter(Boolean) : [html("p", { class: "quiet" }, emptyText)]));
+  container.classList.toggle("overflows", container.scrollWidth > container.clientWidth);
   container.querySelector("a")?.setAttribute("tabindex", 0);
 }
 
@@ -51,9 +52,9 @@ function errorLink(cell) {
   const [ulp, share] = [worstOf(cell, "ulp"), worstOf(cell, "share")];
   const verdicts = forward(cell).map((check) => check.verdict);
   const verdict = verdicts.some((each) => FAILING.includes(each)) ? "fail" : verdicts.includes("known") ? "known" : "";
-  const sign = verdict && `${data.verdicts[verdict].mark} `;
+  const sign = verdict && html("span", {}, data.verdicts[verdict].mark);
   return cellLink(cell, `${verdict && `${verdict}, `}${ulp} ULP${share ? `, ${ofBound(share)} of the bound` : ""}`,
-    { class: verdict, style: `--value: ${Math.min(share, 1)}` }, sign + (sign && !ulp ? "" : figure(ulp)));
+    { class: verdict, style: `--value: ${Math.min(share, 1)}` }, [sign, sign && !ulp ? "" : figure(ulp)]);
 }
 
 function drawMatrices(shown, columns) {

@@ -8,7 +8,7 @@ from opconform.harness.benchmarks import Benchmarks
 from opconform.harness.errors import UsageError
 from opconform.harness.results import Run
 from opconform.reports.digest import Digest
-from opconform.reports.files import write_reports
+from opconform.reports.files import benchmarks_in, write_reports
 from opconform.reports.merge import merge_runs
 from opconform.reports.terminal import location, print_lines, totals
 
@@ -16,13 +16,13 @@ DEFAULT_OUT = "opconform-report"
 
 
 def main(arguments: Namespace) -> int:
-    given = [Path(each) for each in arguments.results]
-    folders = [path if path.is_dir() else path.parent for path in given]
-    inputs = [file for path in given if (file := _results_file(path))]
-    timings = [file for folder in folders if (file := folder / benchmarks.FILE_NAME).exists()]
+    files = [_file(Path(each)) for each in arguments.results]
+    inputs = [file for file in files if file.name != benchmarks.FILE_NAME]
     run = merge_runs([Run.load(file) for file in inputs]) if inputs else None
-    timed = [Benchmarks.load(file) for file in {file.resolve(): file for file in timings}.values()]
-    out = Path(arguments.out) if arguments.out else folders[0] if len(given) == 1 else Path(DEFAULT_OUT)
+    found = [Benchmarks.load(file) for file in files if file not in inputs]
+    found += [each for folder in dict.fromkeys(file.parent for file in inputs) for each in benchmarks_in(folder)]
+    timed = [each for index, each in enumerate(found) if each not in found[:index]]
+    out = Path(arguments.out or (files[0].parent if len(files) == 1 else DEFAULT_OUT))
     write_reports(out, run, timed)
     lines = list(totals(Digest(run))) if run else []
     if run and arguments.out:
@@ -35,12 +35,12 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
-def _results_file(path: Path) -> Path | None:
-    """None for benchmarks that come without results."""
+def _file(path: Path) -> Path:
+    """A folder stands for its results, or for its benchmarks if it has only those."""
     if not path.is_dir():
-        return None if path.name == benchmarks.FILE_NAME and path.exists() else path
-    file = path / results.FILE_NAME
-    return None if not file.exists() and (path / benchmarks.FILE_NAME).exists() else file
+        return path
+    files = [path / results.FILE_NAME, path / benchmarks.FILE_NAME]
+    return next(filter(Path.exists, files), files[0])
 
 
 def _save(run: Run, path: Path) -> None:

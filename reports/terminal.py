@@ -59,7 +59,8 @@ class Progress:
             from rich.columns import Columns
             from rich.progress_bar import ProgressBar
 
-            bar = ProgressBar(total, done, width=30, complete_style="red" if failing else "green")
+            colour = "red" if failing else "green"
+            bar = ProgressBar(total, done, width=30, complete_style=colour, finished_style=colour)
             self.bar.update(Columns([bar, Text(status)]), refresh=True)
         else:
             self.console.print(Text(status), soft_wrap=True)

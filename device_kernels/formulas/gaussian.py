@@ -1,0 +1,46 @@
+"""The error function and its kin."""
+
+from math import inf
+from math import sqrt as root
+
+from opconform.device_kernels.formulas.coefficients import ERF, ERFC, ERFINV, ERFINV_TAIL
+from opconform.device_kernels.formulas.exponential import Exponential, exp_limit, exponential, log
+from opconform.device_kernels.formulas.floats import at_most, exact_product, polynomial, scaled
+from opconform.device_kernels.formulas.trace import Value, copysign, fma, rarely, sqrt, where
+
+
+def _bell(x: Value, rate: float) -> tuple[Value, Exponential]:
+    """|x|, held to where it matters, and e^(-rate x^2). `rate` is a power of two."""
+    size = at_most(abs(x), root(exp_limit(x) / rate))
+    return size, exponential(*exact_product(size, -rate * size))
+
+
+def bell(x: Value, rate: float = 1) -> Value:
+    return _bell(x, rate)[1].value()
+
+
+def upper_tail(x: Value, rate: float = 1) -> Value:
+    """erfc(sqrt(rate) |x|)."""
+    size, decay = _bell(x, rate)
+    size = size if rate == 1 else size * root(rate)
+    inverse = 1 / (size + 3)
+    return scaled(decay.mantissa * inverse * polynomial(fma(2 * size, inverse, -1), ERFC), decay.n)
+
+
+def _central(x: Value) -> Value:
+    return fma(x, polynomial(x * x, ERF), x)
+
+
+def erf(x: Value) -> Value:
+    return where(abs(x) < 1, _central(x), copysign(1 - upper_tail(x), x))
+
+
+def erfc(x: Value) -> Value:
+    tail = upper_tail(x)
+    return where(abs(x) < 0.75, 1 - _central(x), where(x < 0, 2 - tail, tail))
+
+
+def erfinv(x: Value) -> Value:
+    w = -log(fma(-x, x, 1))
+    far = where(w == inf, w, polynomial(sqrt(w) - 4, ERFINV_TAIL))
+    return x * rarely(w > 6.25, far, polynomial(w - 2, ERFINV))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
+import numpy as np
+
 from opconform.harness.dtypes import Array, DType, Shape
 
 # Called with every array of a plan, in order. The result is true if an index was out of range. It is tested only when
@@ -57,18 +59,18 @@ class Region(NamedTuple):
 
     def narrow(self, axis: int, start: int, length: int, step: int = 1) -> Self:
         """`length` elements along `axis`, from `start` on, `step` apart."""
-        stride = self.strides[axis]
+        size, stride = self.shape[axis], self.strides[axis]
+        if length and not (0 <= start < size and 0 <= start + (length - 1) * step < size):
+            raise ValueError(f"{length} elements from {start} on, with step={step}, do not fit in an axis of {size}")
         moved = self._replace(offset=self.offset + start * stride)
         return moved.splice(axis % self.ndim, 1, (length,), (stride * step if length > 1 else stride,))
 
     def select(self, axis: int, index: int) -> Self:
         return self.narrow(axis, index, 1).splice(axis % self.ndim, 1)
 
-    def unflatten(self, axis: int, outer: int, inner: int) -> Self:
-        stride = self.strides[axis]
-        return self.splice(axis, 1, (outer, inner), (inner * stride, stride))
-
     def broadcast_to(self, shape: Shape) -> Self:
+        if self.shape != shape and np.broadcast_shapes(self.shape, shape) != shape:
+            raise ValueError(f"shape {list(self.shape)} does not broadcast to {list(shape)}")
         own = tuple(stride if size != 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True))
         return self._replace(shape=shape, strides=(0,) * (len(shape) - self.ndim) + own)
 

@@ -1,5 +1,10 @@
 """The CPU's data-movement kernels, on the sizes and strides that choose each of their loop bodies."""
 
+import ctypes
+import mmap
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -31,7 +36,7 @@ def assert_same_bits(got, want):
 def views(draw, min_rank=0, sizes=(0, 1, 2, 3, 8, 16, 17, 33, 70)):
     """Stepped, reversed, broadcast and transposed."""
     shape = draw(st.lists(st.sampled_from(sizes), min_size=min_rank, max_size=3))
-    steps = [draw(st.sampled_from([1, 1, 1, 2, 3, -1, -2, 0])) for _ in shape]
+    steps = [draw(st.sampled_from([1, 1, 1, 2, 3, 4, -1, -2, 0])) for _ in shape]
     base = noise(
         [n * abs(step) or 1 for n, step in zip(shape, steps, strict=True)], draw(st.sampled_from(ONE_OF_EACH_SIZE))
     )
@@ -42,9 +47,9 @@ def views(draw, min_rank=0, sizes=(0, 1, 2, 3, 8, 16, 17, 33, 70)):
 
 
 @seeded
-@given(views(), st.sampled_from([1, 2, -1]))
+@given(views(), st.sampled_from([1, 1, 2, 3, 4, -1]))
 def test_copy_writes_its_target_and_nothing_else(x, step):
-    got = noise([2 * size + 2 for size in x.shape], x.dtype, seed=1).copy()
+    got = noise([abs(step) * size + 2 for size in x.shape], x.dtype, seed=1).copy()
     want = got.copy()
     inside = (*(slice(1, 1 + abs(step) * size) for size in x.shape), ...)
     stepped = (*(slice(None, None, step),) * x.ndim, ...)
@@ -69,6 +74,113 @@ def test_a_plan_is_not_shared_between_layouts_or_equal_values():
     for value in 0.0, -0.0, False, 0:
         assert_same_bits(KERNELS["full"]((3,), value, dtype=x.dtype), np.full(3, value, x.dtype))
         assert_same_bits(KERNELS["pad"](x, ((1, 0),) * 2, mode="constant", value=value)[0], np.full(5, value, x.dtype))
+
+
+def test_a_plan_is_not_shared_between_keywords_or_integers_that_wrap_alike():
+    x = np.arange(5)
+    assert KERNELS["slice"](x, axes=(0,), starts=(1,), ends=(3,), steps=None).size == 2
+    assert KERNELS["slice"](x, axes=(0,), ends=(1,), starts=(3,), steps=None).size == 0
+    for end, size in (-1, 4), (2**64 - 1, 5), (-(2**64) - 1, 0):
+        assert KERNELS["slice"](x, axes=(0,), starts=(0,), ends=(end,), steps=None).size == size
+
+
+def test_a_call_keeps_no_reference():
+    x, indices = np.ones((4, 4)), np.array([9])
+    before = sys.getrefcount(x), sys.getrefcount(indices)
+    for _ in range(3):
+        first, _ = KERNELS["split"](x, 2, axis=0)
+        assert sys.getrefcount(first) == 2
+        with pytest.raises(IndexError):
+            KERNELS["take"](x, indices, axis=0)
+    assert (sys.getrefcount(x), sys.getrefcount(indices)) == before
+
+
+def test_threads_share_a_kernel_while_its_plans_are_evicted():
+    x = noise((200_000,), "int32")
+
+    def rolls(first):
+        return all((KERNELS["roll"](x, by, axis=0)[by:] == x[:-by]).all() for by in range(first, first + 200))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(rolls, [1, 1, 150, 300]))
+
+
+def fenced(size, dtype):
+    """Two arrays: one starts, and the other ends, at a page that cannot be read."""
+    dtype = np.dtype(dtype)
+    pages = -(-size * dtype.itemsize // mmap.PAGESIZE)
+    memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE), "uint8")
+    for fence in memory, memory[-mmap.PAGESIZE :]:
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence.ctypes.data), ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    inside = memory[mmap.PAGESIZE : -mmap.PAGESIZE].view(dtype)
+    return inside[:size], inside[-size:]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_nothing_is_read_beyond_an_operand(dtype):
+    for x, mask in zip(fenced(17 * 17 * 5, dtype), fenced(17 * 17 * 5, "bool"), strict=True):
+        for view in x, x[::-1], x[::2], x[::3], x[1::3], x[2::3], x[::4], x.reshape(17, -1).T:
+            assert not KERNELS["reshape"](view, (-1,)).any()
+        assert KERNELS["masked_select"](x, mask).size == 0
+        for shape, size in ((1, 17, 85, 1), 2), ((1, 17, 5, 17), 2), ((5, 17, 17, 1), 17):
+            if dtype == "float32":
+                assert not pooled("max_pool2d", x.reshape(shape), size, 1, "NHWC").any()
+
+
+def pooled(name, x, size, stride, layout, g=None):
+    own = {"dilation": 1} if name == "max_pool2d" else {"count_include_pad": True}
+    attributes = {"kernel_size": size, "stride": stride, "padding": 0, "ceil_mode": False, "layout": layout, **own}
+    return KERNELS[name](x, **attributes) if g is None else GRADIENTS[name](g, x, **attributes)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("width", "channels", "size", "stride"),
+    [(70, 1, 2, 1), (70, 1, 4, 5), (70, 3, 2, 3), (9, 19, 4, 2), (9, 128, 2, 2), (70, 1, 32, 33), (9, 1, 8, 8)],
+)
+def test_pooling_with_each_use_of_the_lanes(width, channels, size, stride, dtype):
+    x = np.random.default_rng(0).integers(-50, 0, (2, 33, width, channels)).astype(dtype)
+    x[1, 1, 1, 0] = np.nan
+
+    def cells(image):
+        windows = np.lib.stride_tricks.sliding_window_view(image, (size, size), (1, 2))[:, ::stride, ::stride]
+        return windows.reshape(*windows.shape[:4], -1)
+
+    np.testing.assert_array_equal(pooled("max_pool2d", x, size, stride, "NHWC"), cells(x).max(-1))
+    np.testing.assert_array_equal(pooled("avg_pool2d", x, size, stride, "NHWC"), cells(x).mean(-1))
+    positions, g = cells(np.arange(x.size).reshape(x.shape)), np.ones(cells(x).shape[:-1], dtype)
+    winners = np.take_along_axis(positions, cells(x).argmax(-1, keepdims=True), -1)
+    for name, sources in ("max_pool2d", winners), ("avg_pool2d", positions):
+        want = np.bincount(sources.ravel(), minlength=x.size) / sources.shape[-1]
+        np.testing.assert_array_equal(pooled(name, x, size, stride, "NHWC", g).ravel(), want)
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_convolution_is_the_same_in_batches(layout, monkeypatch):
+    rng = np.random.default_rng(0)
+    x, weight, bias = (rng.integers(-3, 4, shape).astype("float32") for shape in ((5, 4, 4, 4), (4, 2, 3, 3), 4))
+    attributes = {"stride": 1, "padding": 1, "dilation": 1, "groups": 2, "layout": layout}
+
+    def results():
+        return KERNELS["conv2d"](x, weight, bias, **attributes), *GRADIENTS["conv2d"](x, x, weight, bias, **attributes)
+
+    whole = results()
+    monkeypatch.setattr("opconform.device_kernels.ops.convolution.BATCH_BYTES", 5000)
+    np.testing.assert_equal(results(), whole)
+
+
+def test_the_generator_is_splitmix64():
+    def outputs(state):
+        while True:
+            word = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+            word = (word ^ word >> 27) * 0x94D049BB133111EB % 2**64
+            yield word ^ word >> 31
+            state = (state + 0x9E3779B97F4A7C15) % 2**64
+
+    key = next(outputs(0x9E3779B97F4A7C15))
+    assert key == 0xE220A8397B1DCDAF  # the published first output for seed 0
+    got = KERNELS["uniform"]((50_000,), low=0.0, high=1.0, seed=0, dtype=np.dtype("float64"))
+    assert got.tolist() == [(word >> 11) / 2**53 for word, _ in zip(outputs(key), got, strict=False)]
 
 
 def test_many_operands():

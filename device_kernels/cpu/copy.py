@@ -46,7 +46,7 @@ def _nests(target: Region, source: Region, itemsize: int) -> list[Nest]:
     rows = outer.pop(outer.index(nearest) if crossed else -1)
     items = BLOCK_BYTES // itemsize
     width = min(columns.size, max(TRANSPOSED_SIDE, items // rows.size) if crossed else items)
-    nest = Nest(0, (target, source), tuple(outer), rows, columns)
+    nest = Nest((target, source), tuple(outer), rows, columns)
     return [_fitted(tile, itemsize) for tile in nest.tiled(max(items // width, 1), width)]
 
 
@@ -58,15 +58,15 @@ def _fitted(nest: Nest, itemsize: int) -> Nest:
         body = (
             _long_rows() if size >= LONG_BYTES else _stepped(1, min(1 << size.bit_length() - 1, jit.VECTOR_BYTES), 1, 1)
         )
-        return nest._replace(kind=body, columns=Loop(size, (1, 1)))
+        return nest._replace(body=body, columns=Loop(size, (1, 1)))
     if columns.strides[0] == rows.strides[1] == itemsize and min(rows.size, columns.size) >= _side(itemsize):
-        return nest._replace(kind=_transposed(itemsize))
+        return nest._replace(body=_transposed(itemsize))
     if columns.size < min(SHORT, rows.size):
         rows, columns = columns, rows
     steps, lanes = tuple(stride / itemsize for stride in columns.strides), jit.VECTOR_BYTES // itemsize
     vectorized = steps in _STEPS and columns.size >= lanes > 1
     body = _stepped(itemsize, lanes, *map(int, steps)) if vectorized else _scalar(itemsize)
-    return nest._replace(kind=body, rows=rows, columns=columns)
+    return nest._replace(body=body, rows=rows, columns=columns)
 
 
 def _side(itemsize: int) -> int:
@@ -76,7 +76,7 @@ def _side(itemsize: int) -> int:
 
 @template
 def _walk(f: Function) -> None:
-    """A nest's kind is the address of its body, whose arguments `_block` reads."""
+    """A body reads its arguments with `_block`."""
     arguments = f.stack(8 * 8)
     with blocks(f, 2) as (body, addresses, rows, columns):
         for position, word in enumerate((*addresses, rows.size, *rows.strides, columns.size, *columns.strides)):

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from opconform.device_kernels.cpu import jit
-from opconform.device_kernels.cpu.function import Function, Variable, lanes_of, template
+from opconform.device_kernels.cpu.function import Function, lanes_of, template
 from opconform.device_kernels.cpu.nest import (
     BLOCK_BYTES,
     LONG_BYTES,
@@ -17,87 +17,74 @@ from opconform.device_kernels.cpu.nest import (
     move_item,
     prepare,
 )
-from opconform.device_kernels.formulas.trace import Value, const, where
+from opconform.device_kernels.formulas.trace import Value, const
 from opconform.device_kernels.layout import Loop, coalesce
 from opconform.device_kernels.regions import Launch, Lookup, Region
-from opconform.harness.dtypes import DType, accumulator, bool_, int64
+from opconform.harness.dtypes import DType, accumulator, bool_, complex128, int64
 
 Action = Literal["gather", "scatter", "add"]
-ELEMENTS, BATCHES, ROWS = range(3)  # indices move one element each, in batches if they are adjacent, or a row each
-BATCH = 16
+Unit = Literal["element", "batch", "row"]  # what one check of the indices covers
+
+BATCH = 8
 SHORTEST_ROW = 8
-_UINT64 = np.dtype(np.uint64)
+_INT8, _UINT64 = np.dtype(np.int8), np.dtype(np.uint64)
+_BY_SIZE = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)} | {16: complex128}
 _ONCE = Loop(1, (0, 0, 0))
 
 
 def gather(out: Region, source: Lookup) -> Launch:
-    *outer, rows, columns = _ONCE, *_loops(out, source)
-    nest = _nest(out, source, outer, rows, columns)
-    elements = BLOCK_BYTES // out.dtype.itemsize
-    width = min(columns.size, elements)
-    return _launch("gather", out, source, nest.tiled(elements // width, width), parallel=True)
+    *outer, rows, columns = _loops(out, source)
+    items = BLOCK_BYTES // out.dtype.itemsize
+    width = min(columns.size, items)
+    nest = Nest((out, source.base, source.indices), tuple(outer), rows, columns)
+    return _launch("gather", source, nest, items // width, width, parallel=True)
 
 
 def scatter(target: Lookup, updates: Region, add: bool) -> Launch:
     """A block holds the whole of the loop along which updates collide, so that threads never meet."""
-    loops = [_ONCE, *_loops(updates, target)]
+    *outer, columns = loops = _loops(updates, target)
     colliding = [loop for loop in loops if loop.size > 1 and loop.strides[1] == 0]
-    *outer, columns = loops
     rows = outer.pop(outer.index(colliding[0]) if len(colliding) == 1 and colliding != [columns] else -1)
-    elements = BLOCK_BYTES // updates.dtype.itemsize
-    height = rows.size if rows in colliding else max(elements // columns.size, 1)
-    width = columns.size if columns in colliding else max(elements // height, 1024 // updates.dtype.itemsize)
-    nests = _nest(updates, target, outer, rows, columns).tiled(height, width)
-    return _launch("add" if add else "scatter", updates, target, nests, parallel=len(colliding) <= 1)
+    items = BLOCK_BYTES // updates.dtype.itemsize
+    height = rows.size if rows in colliding else max(items // columns.size, 1)
+    width = columns.size if columns in colliding else max(items // height, items // 32)
+    nest = Nest((updates, target.base, target.indices), tuple(outer), rows, columns)
+    return _launch("add" if add else "scatter", target, nest, height, width, parallel=len(colliding) <= 1)
 
 
-def _loops(plain: Region, lookup: Lookup) -> tuple[Loop, ...]:
-    return coalesce(plain.shape, (plain.strides, lookup.base.strides, lookup.indices.strides), range(plain.ndim))
+def _loops(plain: Region, lookup: Lookup) -> list[Loop]:
+    """At least two."""
+    strides = plain.strides, lookup.base.strides, lookup.indices.strides
+    return [_ONCE, *coalesce(plain.shape, strides, range(plain.ndim))]
 
 
-def _nest(plain: Region, lookup: Lookup, outer: list[Loop], rows: Loop, columns: Loop) -> Nest:
-    kind, (own, base, index) = ELEMENTS, columns.strides
-    if own == plain.dtype.itemsize and index == lookup.indices.dtype.itemsize:
-        kind = BATCHES
-    elif (
-        own == plain.dtype.itemsize
-        and (base, index) == (lookup.base.dtype.itemsize, 0)
-        and columns.size >= SHORTEST_ROW
-    ):
-        kind = ROWS
-    return Nest(kind, (plain, lookup.base, lookup.indices), tuple(outer), rows, columns)
+def _unit(plain: Region, lookup: Lookup, columns: Loop) -> Unit:
+    own, base, index = columns.strides
+    if own != plain.dtype.itemsize:
+        return "element"
+    if index == 0 and base == lookup.base.dtype.itemsize and columns.size >= SHORTEST_ROW:
+        return "row"
+    adjacent = len(lookup.lengths) == 1 and index == lookup.indices.dtype.itemsize
+    return "batch" if adjacent and columns.size >= 4 * BATCH else "element"
 
 
-def _launch(action: Action, plain: Region, lookup: Lookup, nests: list[Nest], parallel: bool) -> Launch:
-    itemsize = plain.dtype.itemsize
+def _launch(action: Action, lookup: Lookup, nest: Nest, height: int, width: int, parallel: bool) -> Launch:
+    plain = nest.operands[0]
+    itemsize, unit = plain.dtype.itemsize, _unit(plain, lookup, nest.columns)
     # Only a float sum needs to know more of a dtype than its size.
     dtype = plain.dtype if action == "add" and plain.dtype.kind not in "iu" else _BY_SIZE[itemsize]
-    kernel = _kernel(action, dtype, lookup.indices.dtype, len(lookup.lengths))
+    kernel = _kernel(action, unit, dtype, lookup.indices.dtype, len(lookup.lengths))
     parameters = [lookup.indices.strides[-1]]
     for length, stride in zip(lookup.lengths, lookup.strides, strict=True):
         parameters += length, stride, length if lookup.wrap else 0
-    share = THREAD_BYTES // (itemsize if nests[0].kind == ROWS else 16)
-    return prepare(kernel, nests, share if parallel else plain.size, *parameters)
-
-
-_BY_SIZE = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)} | {16: np.dtype(np.complex128)}
+    share = THREAD_BYTES // (itemsize if unit == "row" else 16)
+    return prepare(kernel, nest.tiled(height, width), share if parallel else plain.size, *parameters)
 
 
 @template
-def _kernel(f: Function, action: Action, dtype: DType, index_dtype: DType, components: int) -> None:
+def _kernel(f: Function, action: Action, unit: Unit, dtype: DType, index_dtype: DType, components: int) -> None:
     spacing = f.argument()
     axes = [(f.argument(), f.argument(), f.argument()) for _ in range(components)]
-    done = f.variable(0)
-
-    def look_up(indices: Value, lanes: int) -> tuple[Value, Value]:
-        """The offset that the indices stand for, and whether they are in range."""
-        offset, valid = const(0, int64), const(True, bool_)
-        for component, (length, stride, wrap) in enumerate(axes):
-            index = f.load(indices + component * spacing, index_dtype, lanes).astype(int64)
-            if index_dtype.kind == "i":
-                index += (index >> 63) & wrap
-            offset, valid = offset + index * stride, valid & (index.view(_UINT64) < length.view(_UINT64))
-        return offset, valid
 
     def move(plain: Value, found: Value, row_length: Value | None = None) -> None:
         target, source = (plain, found) if action == "gather" else (found, plain)
@@ -108,41 +95,46 @@ def _kernel(f: Function, action: Action, dtype: DType, index_dtype: DType, compo
         else:
             _copy_row(f, target, source, row_length * dtype.itemsize)
 
-    def visit(addresses: list[Value], row_length: Value | None = None) -> None:
-        plain, base, indices = addresses
-        offset, valid = look_up(indices, 1)
+    def visit(plain: Value, found: Value, indices: Value, row_length: Value | None = None) -> None:
+        valid = const(True, bool_)
+        for component, (length, stride, wrap) in enumerate(axes):
+            index = f.load(indices + component * spacing, index_dtype).astype(int64)
+            if index_dtype.kind == "i":
+                index += (index >> 63) & wrap
+            found, valid = found + index * stride, valid & _is_below(index, length)
         with f.when(valid):
-            done.set(done.get() + 1)
-            move(plain, base + offset, row_length)
+            move(plain, found, row_length)
+        with f.when(~valid):
+            f.report(1)
 
-    def batches(addresses: list[Value], columns: Axis, column: Variable) -> None:
-        """Indices are checked a vector at a time. This stops at the tail, or at one that is negative or too large."""
-        stop, ((length, stride, _),) = f.variable(columns.size - BATCH), axes
-        with f.repeat(lambda: column.get() <= stop.get()):
+    def batches(addresses: list[Value], columns: Axis) -> Value:
+        """Go on until the tail, or an index that is negative or too large, and give the column reached."""
+        column, last, ((length, stride, _),) = f.variable(0), f.variable(columns.size - BATCH), axes
+        with f.repeat(lambda: column.get() <= last.get()):
             plain, base, indices = map(f.pin, columns.at(addresses, column.get()))
-            with f.when(f.load(indices, index_dtype, BATCH).astype(int64).view(_UINT64) >= length.view(_UINT64)):
-                stop.set(-1)
-            with f.when(stop.get() >= 0):
+            with f.when(~_is_below(f.load(indices, index_dtype, BATCH).astype(int64), length)):
+                last.set(-1)
+            with f.when(last.get() >= 0):
                 for lane in range(BATCH):
                     index = f.load(indices + lane * index_dtype.itemsize, index_dtype).astype(int64)
                     move(plain + lane * dtype.itemsize, base + index * stride)
                     base += columns.strides[1]
                 column.set(column.get() + BATCH)
-        done.set(done.get() + column.get())
+        reached: Value = column.get()
+        return reached
 
-    with blocks(f, 3, 1 + 3 * components) as (kind, origins, rows, columns):
-        done.set(0)
-        with f.when(kind == ROWS), f.range(0, rows.size) as row:
-            visit(rows.at(origins, row), columns.size)
-        with f.when(kind != ROWS), f.range(0, rows.size) as row:
-            addresses, start = list(map(f.pin, rows.at(origins, row))), f.variable(0)
-            if components == 1:
-                with f.when(kind == BATCHES):
-                    batches(addresses, columns, start)
-            with f.range(start.get(), columns.size) as column:
-                visit(columns.at(addresses, column))
-        with f.when(done.get() != where(kind == ROWS, rows.size, rows.size * columns.size)):
-            f.report(1)
+    with blocks(f, 3, 1 + 3 * components) as (_, origins, rows, columns), f.range(0, rows.size) as row:
+        plain, base, indices = addresses = list(map(f.pin, rows.at(origins, row)))
+        if unit == "row":
+            visit(plain, base, indices, columns.size)
+        else:
+            with f.range(batches(addresses, columns) if unit == "batch" else 0, columns.size) as column:
+                visit(*columns.at(addresses, column))
+
+
+def _is_below(index: Value, length: Value) -> Value:
+    """And not negative."""
+    return index.view(_UINT64) < length.view(_UINT64)
 
 
 def _copy_row(f: Function, target: Value, source: Value, size: Value) -> None:
@@ -169,4 +161,4 @@ def _add(f: Function, target: Value, source: Value, dtype: DType, length: Value 
     with f.range(0, whole, lanes) as at:
         add(at, lanes)
     with f.when(whole < length):
-        add(whole, lanes, f.iota(lanes, dtype=np.dtype(np.int8)) < (length - whole).astype(np.dtype(np.int8)))
+        add(whole, lanes, f.iota(lanes, _INT8) < (length - whole).astype(_INT8))

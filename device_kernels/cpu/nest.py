@@ -24,16 +24,16 @@ THREAD_BYTES = 1 << 18  # less than this is not worth a second thread
 
 
 class Nest(NamedTuple):
-    kind: int  # which of the kernel's bodies does a block
     operands: tuple[Region, ...]  # only their arrays and offsets count
     outer: tuple[Loop, ...]
     rows: Loop
     columns: Loop
+    body: int = 0  # the address of the code for a block, if the kernel has none of its own
 
     def tiled(self, height: int, width: int) -> list["Nest"]:
         """The same iteration in blocks of at most that size. What is left at the edges becomes nests of its own."""
         return [
-            Nest(self.kind, operands, (*self.outer, down, across), rows, columns)
+            Nest(operands, (*self.outer, down, across), rows, columns)
             for moved, down, rows in _tiles(self.operands, self.rows, height)
             for operands, across, columns in _tiles(moved, self.columns, width)
         ]
@@ -53,9 +53,9 @@ def prepare(kernel: int, nests: Sequence[Nest], thread_elements: int, *parameter
     """The kernel reads `parameters` as its first arguments, and then walks `blocks`."""
     table: list[int] = []
     count = elements = 0
-    for kind, operands, outer, rows, columns in nests:
+    for operands, outer, rows, columns, body in nests:
         loops = [loop for loop in reversed(outer) if loop.size > 1] or [Loop(1, rows.strides)]
-        table += volume(loops), kind, len(loops)
+        table += volume(loops), body, len(loops)
         for operand in operands:
             table += operand.array, operand.offset
         for loop in (rows, columns, *loops):
@@ -77,7 +77,7 @@ class Axis(NamedTuple):
 
 
 class Block(NamedTuple):
-    kind: Value
+    body: Value
     addresses: list[Value]
     rows: Axis
     columns: Axis
@@ -98,7 +98,7 @@ def blocks(f: Function, operands: int, parameters: int = 0) -> Iterator[Block]:
     record, arrays = f.variable(f.argument()), f.arguments + 8 * (parameters + 1)
     first, item = f.variable(0), f.variable(f.begin)
     with f.repeat(lambda: item.get() < f.end):
-        count, kind, rank, *places = words(record.get(), header)
+        count, body, rank, *places = words(record.get(), header)
         rows, columns, run = (axis(record.get() + 8 * header + position * loop_bytes) for position in range(3))
         outer = f.pin(record.get() + 8 * header + 2 * loop_bytes)
         stop = f.pin(least(first.get() + count, f.end))
@@ -118,7 +118,7 @@ def blocks(f: Function, operands: int, parameters: int = 0) -> Iterator[Block]:
                 rest.set(rest.get() // loop.size)
             length = f.pin(least(run.size - start, stop - item.get()))
             with f.range(start, start + length) as index:
-                yield Block(kind, [f.pin(each) for each in run.at([a.get() for a in addresses], index)], rows, columns)
+                yield Block(body, [f.pin(each) for each in run.at([a.get() for a in addresses], index)], rows, columns)
             item.set(item.get() + length)
         first.set(first.get() + count)
         record.set(outer + rank * loop_bytes)

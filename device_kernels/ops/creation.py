@@ -96,12 +96,11 @@ def _float_ramp(index: Value, start: Value, step: Value) -> Value:
 def arange(engine: Engine, start: float, stop: float | None, step: float, *, dtype: DType | None) -> Buffer:
     if stop is None:
         start, stop = 0, start
-    if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
-        out = engine.empty((len(range(start, stop, step)),), dtype or int64)
-        if out.dtype.kind in "iu" or max(abs(start), abs(stop)) < 2**63:
-            return engine.map(_integer_ramp, out.dtype, INDEX, start, step, out=out)
-    else:
-        out = engine.empty((max(ceil((stop - start) / step), 0),), dtype or float32)
+    whole = isinstance(start, int) and isinstance(stop, int) and isinstance(step, int)
+    length = int(-((start - stop) // step)) if whole else ceil((stop - start) / step)
+    out = engine.empty((max(length, 0),), dtype or (int64 if whole else float32))
+    if not is_inexact(out.dtype) or (whole and max(abs(start), abs(stop)) < 2**63):
+        return engine.map(_integer_ramp, out.dtype, INDEX, int(start), int(step), out=out)
     return engine.map(_float_ramp, out.dtype, INDEX, float(start), float(step), out=out)
 
 

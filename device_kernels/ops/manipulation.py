@@ -14,6 +14,7 @@ from opconform.device_kernels.regions import Region
 from opconform.harness.dtypes import DType, Shape
 
 Ints = int | tuple[int, ...]
+Parts = Region | Sequence[Region]  # a single one comes bare
 
 
 @planned
@@ -111,7 +112,7 @@ def concat(plan: Plan, arrays: list[Region], *, axis: int | None) -> Region:
     if axis is None:
         shape: Shape = (sum(x.size for x in arrays),)
     else:
-        shape = arrays[0].narrow(axis, 0, sum(x.shape[axis] for x in arrays)).shape
+        shape = arrays[0].splice(axis % arrays[0].ndim, 1, (sum(x.shape[axis] for x in arrays),)).shape
     out = plan.empty(shape, arrays[0].dtype)
     plan.copy(zip(_places(out, arrays, axis), arrays, strict=True))
     return out
@@ -119,7 +120,7 @@ def concat(plan: Plan, arrays: list[Region], *, axis: int | None) -> Region:
 
 @gradient("concat")
 @planned
-def concat_gradient(plan: Plan, g: Region, arrays: list[Region], *, axis: int | None) -> Region | list[Region]:
+def concat_gradient(plan: Plan, g: Region, arrays: list[Region], *, axis: int | None) -> Parts:
     parts = _each_copied(plan, _places(plan.dense(g) if axis is None else g, arrays, axis))
     return parts if len(parts) > 1 else parts[0]
 
@@ -135,7 +136,7 @@ def stack(plan: Plan, arrays: list[Region], *, axis: int) -> Region:
 
 @gradient("stack")
 @planned
-def stack_gradient(plan: Plan, g: Region, arrays: list[Region], *, axis: int) -> Region | list[Region]:
+def stack_gradient(plan: Plan, g: Region, arrays: list[Region], *, axis: int) -> Parts:
     parts = _each_copied(plan, _layers(g, axis))
     return parts if len(parts) > 1 else parts[0]
 
@@ -148,9 +149,9 @@ def unstack(plan: Plan, x: Region, *, axis: int) -> list[Region]:
 
 @gradient("unstack")
 @planned
-def unstack_gradient(plan: Plan, g: list[Region], x: Region, *, axis: int) -> Region:
+def unstack_gradient(plan: Plan, g: Parts, x: Region, *, axis: int) -> Region:
     out = plan.empty(x.shape, x.dtype)
-    plan.copy(zip(_layers(out, axis), g, strict=True))
+    plan.copy(zip(_layers(out, axis), _listed(g), strict=True))
     return out
 
 
@@ -163,9 +164,9 @@ def split(plan: Plan, x: Region, sections: Ints, *, axis: int) -> list[Region]:
 
 @gradient("split")
 @planned
-def split_gradient(plan: Plan, g: list[Region], x: Region, sections: Ints, *, axis: int) -> Region:
+def split_gradient(plan: Plan, g: Parts, x: Region, sections: Ints, *, axis: int) -> Region:
     out = plan.empty(x.shape, x.dtype)
-    plan.copy(zip(_places(out, g, axis), g, strict=True))
+    plan.copy(zip(_places(out, _listed(g), axis), _listed(g), strict=True))
     return out
 
 
@@ -211,6 +212,10 @@ def roll_gradient(plan: Plan, g: Region, x: Region, shift: Ints, *, axis: Axis) 
 
 def as_tuple(value: Ints) -> tuple[int, ...]:
     return value if isinstance(value, tuple) else (value,)
+
+
+def _listed(parts: Parts) -> list[Region]:
+    return [parts] if isinstance(parts, Region) else list(parts)
 
 
 def _moved(x: Region, source: Ints, destination: Ints) -> Region:

@@ -73,8 +73,8 @@ def topk(engine: Engine, x: Buffer, k: int, *, axis: int, largest: bool) -> tupl
 
 
 @gradient("topk")
-def topk_gradient(engine: Engine, g: tuple[Buffer], x: Buffer, k: int, *, axis: int, largest: bool) -> Buffer:
-    return _unsorted(engine, g[0], x, axis, largest)
+def topk_gradient(engine: Engine, g: Buffer, x: Buffer, k: int, *, axis: int, largest: bool) -> Buffer:
+    return _unsorted(engine, g, x, axis, largest)
 
 
 @kernel("searchsorted", library="numpy")

@@ -4,7 +4,7 @@ from math import pi, sqrt
 
 from opconform.device_kernels.formulas.exponential import exp, expm1, log1p, softplus1
 from opconform.device_kernels.formulas.floats import at_least, at_most, clamp
-from opconform.device_kernels.formulas.gaussian import bell, upper_tail
+from opconform.device_kernels.formulas.gaussian import bell, normal_cdf
 from opconform.device_kernels.formulas.trace import Operand, Value, fma, where
 
 _FAR = 1000  # every gate is 0 or 1 by here, so a factor held to this gives no inf * 0
@@ -66,17 +66,12 @@ def silu_slope(x: Value) -> Value:
     return _gated_slope(clamp(x, -_FAR, _FAR), x, 1)
 
 
-def _normal_cdf(x: Value) -> Value:
-    tail = 0.5 * upper_tail(x, 0.5)
-    return where(x < 0, tail, 1 - tail)
-
-
 def gelu(x: Value) -> Value:
-    return at_least(x, -_FAR) * _normal_cdf(x)
+    return at_least(x, -_FAR) * normal_cdf(x)
 
 
 def gelu_slope(x: Value) -> Value:
-    return fma(clamp(x, -_FAR, _FAR) * (1 / sqrt(2 * pi)), bell(x, 0.5), _normal_cdf(x))
+    return fma(clamp(x, -_FAR, _FAR) * (1 / sqrt(2 * pi)), bell(x, 0.5), normal_cdf(x))
 
 
 def _cubic(x: Value) -> Value:

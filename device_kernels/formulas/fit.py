@@ -31,9 +31,9 @@ def _scaled_erfc(t: Any) -> Any:
     return mp.erfc(x) * mp.exp(x * x) * (x + 3)
 
 
-def _erfinv_ratio(w: Any) -> Any:
+def _erfinv_excess(w: Any) -> Any:
     x = mp.sqrt(-mp.expm1(-w))
-    return mp.erfinv(x) / x
+    return mp.erfinv(x) / x - 1
 
 
 _QUARTER_TURN = (0, 0.63)
@@ -55,15 +55,15 @@ _FITS = (
     Fit("ERFC", "erfc x = e^(-x^2) P((x - 3) / (x + 3)) / (x + 3)", _scaled_erfc, (-1, 0.55), 1, (-1, 0.81)),
     Fit(
         "ERFINV",
-        "erfinv x = x P(w - 2), where w = -log(1 - x^2) is below 6.25",
-        lambda u: _erfinv_ratio(u + 2),
+        "erfinv x = x + x P(w - 2), where w = -log(1 - x^2) is below 6.25",
+        lambda u: _erfinv_excess(u + 2),
         (-2, 4.25),
-        1,
+        2,
     ),
     Fit(
         "ERFINV_TAIL",
-        "erfinv x = x P(sqrt(w) - 4)",
-        lambda u: _erfinv_ratio((u + 4) ** 2),
+        "erfinv x = x + x P(sqrt(w) - 4)",
+        lambda u: _erfinv_excess((u + 4) ** 2),
         (-1.5, 0),
         0.4,
         (-1.5, 2.01),

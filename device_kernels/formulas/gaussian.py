@@ -40,7 +40,12 @@ def erfc(x: Value) -> Value:
     return where(abs(x) < 0.75, 1 - _central(x), where(x < 0, 2 - tail, tail))
 
 
+def normal_cdf(x: Value) -> Value:
+    tail = 0.5 * upper_tail(x, 0.5)
+    return where(abs(x) < 1, fma(_central(x * root(0.5)), 0.5, 0.5), where(x < 0, tail, 1 - tail))
+
+
 def erfinv(x: Value) -> Value:
     w = -log(fma(-x, x, 1))
     far = where(w == inf, w, polynomial(sqrt(w) - 4, ERFINV_TAIL))
-    return x * rarely(w > 6.25, far, polynomial(w - 2, ERFINV))
+    return where(x == 0, x, fma(x, rarely(w > 6.25, far, polynomial(w - 2, ERFINV)), x))

@@ -5,7 +5,7 @@ A node is one of these primitives. Operands share the node's dtype unless noted.
     leaf                           whatever the target put in `payload`: an input, a parameter, a register
     const                          `payload`, a Python scalar that the dtype holds exactly
     add sub mul neg                floats round once and are never contracted; integers wrap
-    div rem                        on integers they truncate, and the formula keeps the divisor safe; rem is integer only
+    div rem                        on integers they truncate, and the formula keeps the divisor safe; no float rem
     fma sqrt abs copysign          floats only, as are floor, ceil, trunc and rint
     and or xor shl shr             shr is arithmetic on signed dtypes; the formula keeps counts in range
     lt le eq ne                    give bool; on NaN only ne is true

@@ -155,10 +155,10 @@ def dense_steps(walk: Word, k: Word, step: Word) -> None:
 
 def follows(walk: Word, k: Word) -> Word:
     """Whether a stream moves along every axis, so that it has a memory order to follow."""
+    still = 0
     for axis in range(walk.rank):
-        if walk.sizes[axis] > 1 and not steps_along(walk, axis)[k]:
-            return False
-    return True
+        still += walk.sizes[axis] > 1 and not steps_along(walk, axis)[k]
+    return not still
 
 
 def sort_axes(walk: Word, first: Word, last: Word, order: Word) -> None:
@@ -245,7 +245,7 @@ def run_map(walk: Word, arguments: Word, codes: Word, count: Word) -> Word:
 
 
 def call_map(kernels: Word, arguments: Word, count: Word) -> Word:
-    """`kernels[the arguments' codes, as bytes]` is an array that holds a `Kernel`. Arguments past its inputs are results."""
+    """`kernels[the arguments' codes]` is an array that holds a `Kernel`. Arguments past its inputs are results."""
     if count > MOST_OPERANDS:
         return call_object(TOO_MANY, arguments, count, 0)
     codes, packed = stack(MOST_OPERANDS), stack(MOST_OPERANDS // 8)

@@ -57,7 +57,7 @@ class Record:
 
 
 class Symbol(NamedTuple):
-    """A C function or object, at `address` or else found by name in the process. Pointers and integers pass as words."""
+    """A C function or object, at `address` or else found by name. Pointers and integers pass as words."""
 
     name: str
     address: int | None = None

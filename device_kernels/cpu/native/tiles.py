@@ -23,7 +23,7 @@ STREAM_BYTES = 24
 
 
 class Kernel(Record):
-    """A compiled map. `body(words, 0, count)` takes an address and an index mask for each stream, and count >= lanes."""
+    """A compiled map. `body(words, 0, count)` takes each stream's address and index mask, and count >= lanes."""
 
     body: Word
     lanes: Word

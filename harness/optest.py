@@ -3,6 +3,7 @@
 import sys
 import unittest
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from opconform.harness.results import NONCONFORMING, Result, describe_failure
 from opconform.harness.runner import Job, register_generator, run_job
 from opconform.harness.slots import Slots, read_slots
 from opconform.harness.sweep import PARTS, is_swept
+from opconform.harness.switches import asks_for_program
 
 __unittest = True  # keeps these frames out of a failure's traceback
 
@@ -52,10 +54,14 @@ class OpTest(unittest.TestCase):
                 setattr(cls, f"test[{op.name}/float32/sweep{part}]", _generated_test(op.name, "float32", key, part))
 
     def check_output(
-        self, atol: float | None = None, rtol: float | None = None, no_check_set: Iterable[str] | None = None
+        self,
+        atol: float | None = None,
+        rtol: float | None = None,
+        no_check_set: Iterable[str] | None = None,
+        **switches: Any,
     ) -> None:
         """Check the outputs on every selected place. A tolerance replaces the op's bound, and the results say so."""
-        self.check_output_with_place(None, atol, rtol, no_check_set)
+        self.check_output_with_place(None, atol, rtol, no_check_set, **switches)
 
     def check_output_with_place(
         self,
@@ -63,16 +69,31 @@ class OpTest(unittest.TestCase):
         atol: float | None = None,
         rtol: float | None = None,
         no_check_set: Iterable[str] | None = None,
+        **switches: Any,
     ) -> None:
-        slots = self._slots()
+        slots, skipped = self._slots(), [name.lower() for name in no_check_set or ()]
+        others = {name: other for name, other in slots.other_outputs.items() if other and name not in skipped}
+        for name, other in others.items():
+            if isinstance(other, str):
+                raise ValueError(f"the output {name!r} cannot be checked, as {other}; name it in no_check_set")
         count, op = len(as_tuple(slots.call.specs())), slots.call.op
         if len(slots.outputs) > count:
             raise ValueError(f"outputs={list(slots.outputs)} names more than the {count} that {op.name} has")
         if not op.has_reference and sum(each is not None for each in slots.outputs.values()) < count:
             raise ValueError(f"{op.name} has no reference, so `outputs` must give all {count} of its outputs")
-        ignored = tuple(_position(name, [{each} for each in slots.outputs], "output")[0] for name in no_check_set or ())
+        ignored = tuple(
+            _position(name, [{each} for each in slots.outputs], "output")[0]
+            for name in skipped
+            if name not in slots.other_outputs
+        )
         expected = _arrays([*slots.outputs.values(), *[None] * (count - len(slots.outputs))])
-        self._check("output", slots, Given(expected if slots.outputs else (), atol, rtol, ignored=ignored), place)
+        self._check(
+            "output", slots, Given(expected if slots.outputs else (), atol, rtol, ignored=ignored), place, **switches
+        )
+        for other in others.values():
+            if isinstance(other, Slots):
+                with suppress(unittest.SkipTest):
+                    self._check("output", other, Given(_arrays(other.outputs.values()), atol, rtol), place)
 
     def check_grad(self, inputs_to_check: Iterable[str], output_names: str | Sequence[str], **options: Any) -> None:
         """Check gradients on every selected place. It takes the options of `check_grad_with_place`."""
@@ -89,6 +110,7 @@ class OpTest(unittest.TestCase):
         user_defined_grad_outputs: Any = None,
         atol: float | None = None,
         rtol: float | None = None,
+        **switches: Any,
     ) -> None:
         slots = self._slots()
         call = slots.call
@@ -106,6 +128,10 @@ class OpTest(unittest.TestCase):
         if not checked:
             raise ValueError("inputs_to_check is empty")
         own = dict(zip(checked, user_defined_grads, strict=True)) if user_defined_grads is not None else {}
+        views = [
+            view for view, (_, x) in zip(slots.input_views, call.arrays(), strict=False) if id(x) in differentiable
+        ]
+        own = {index: views[index](np.asarray(each)) if views else each for index, each in own.items()}
         given = Given(
             _arrays([own.get(index) for index in range(len(names))]) if own else (),
             atol,
@@ -114,27 +140,32 @@ class OpTest(unittest.TestCase):
             ignored=tuple(index for index in range(len(names)) if index not in checked),
             cotangents=_cotangents(slots, _names(output_names), user_defined_grad_outputs),
         )
-        self._check("grad", slots, given, place)
+        self._check("grad", slots, given, place, **switches)
 
     def _slots(self) -> Slots:
         if not hasattr(self, "op_type"):
             raise AttributeError(f"{type(self).__name__} must set op_type")
         return read_slots(self.op_type, self.inputs, self.attrs, self.outputs)
 
-    def _check(self, check: str, slots: Slots, given: Given, place: str | Place | None) -> None:
+    def _check(self, check: str, slots: Slots, given: Given, place: str | Place | None, **switches: Any) -> None:
+        also_static = asks_for_program(switches)
         op, dtype = slots.call.op.name, NAME[slots.call.dtype()]
         name = safe_id(f"{op}/{dtype}/{check}/{type(self).__name__}.{self._testMethodName}")
         if not settings.current.selects(op, dtype) or not name.startswith(settings.current.case):
             self.skipTest("not selected")
         arguments = slots.call.arguments
         self._run(op, dtype, Case(check, arguments, unspecified=True, given=given, id=name), place)
+        if also_static:
+            with suppress(unittest.SkipTest):  # not every place runs programs
+                case = Case(check, arguments, unspecified=True, given=given, via="static", id=f"{name}/via=static")
+                self._run(op, dtype, case, place)
 
     def _run(
         self, op: str, dtype: str, cases: str | Case, only: str | Place | None = None, sweep: int | None = None
     ) -> None:
         current, results = settings.current, list[Result]()
         for place in [get_place(only).name] if only else current.places or default_places():
-            results += run_job(Job(op, dtype, place, current, cases, self._file(), sweep))
+            results += run_job(Job(op, dtype, place, current, cases, type(self).__module__, self._file(), sweep))
         failures = [(result, f) for result in results if result.verdict in NONCONFORMING for f in result.failures]
         if failures:
             more = [f"and {len(failures) - _SHOWN_FAILURES} more"] * (len(failures) > _SHOWN_FAILURES)
@@ -191,5 +222,7 @@ def _cotangents(slots: Slots, output_names: list[str], own: Any) -> tuple[Any, .
     named = [
         index for name in output_names for index in _position(name, known, "output") if specs[index].dtype in FLOAT
     ]
-    chosen = dict(zip(named, [None] * len(named) if own is None else as_tuple(own), strict=True))
+    chosen = dict(
+        zip(named, [None] * len(named) if own is None else map(slots.output_view, as_tuple(own)), strict=True)
+    )
     return tuple(chosen.get(index, 0) for index, spec in enumerate(specs) if spec.dtype in FLOAT)

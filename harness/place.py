@@ -154,7 +154,9 @@ def import_file(path: Path) -> ModuleType:
     found = find_spec(path.stem) if path.stem.isidentifier() else None
     if found and found.origin and Path(found.origin).resolve() == path:
         return import_module(path.stem)  # once, even if a test imports it too
-    spec = spec_from_file_location(f"{path.stem}@{path.parent}", path)
+    if (name := f"{path.stem}@{path.parent}") in sys.modules:
+        return sys.modules[name]
+    spec = spec_from_file_location(name, path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(module)

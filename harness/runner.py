@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -48,15 +49,16 @@ class Job:
     place: str
     settings: Settings
     cases: str | Case  # the key of a generator, or one hand-written case
-    file: str = ""  # the user's test file, if the test is not built in
+    module: str  # of the test
+    file: str = ""  # that module's, unless it is built in
     sweep: int | None = None  # a part of the float32 sweep, in place of the generator's cases
 
     def examiner(self) -> Examiner:
         return Examiner(get_op(self.op), BY_NAME[self.dtype], get_place(self.place), self.settings)
 
     def __call__(self, write: Callable[[Any], None], first_step: int) -> bool:
-        if self.file and not any(getattr(each, "__file__", None) == self.file for each in list(sys.modules.values())):
-            import_file(Path(self.file))  # a spawned sandbox has yet to see what the file declares
+        if self.module not in sys.modules:  # a spawned sandbox has yet to see what it declares
+            import_file(Path(self.file)) if self.file else import_module(self.module)
         examiner = self.examiner()
 
         def announce(step: int, case: Case) -> None:

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from opconform.commands.files import test_files
+from opconform.commands.files import import_test_files, test_files
 from opconform.harness import registry
 from opconform.harness.errors import UsageError
 from opconform.harness.op import get_op
-from opconform.harness.place import default_places, get_place
+from opconform.harness.place import default_places, known_places, get_place
 from opconform.harness.recorder import Recorder
 from opconform.harness.request import validated
 from opconform.harness.settings import OPTIONS, Settings
@@ -43,12 +43,18 @@ class Watcher(Recorder):
 def main(arguments: Namespace) -> int:
     given = {each.name: value for each in fields(Settings) if (value := getattr(arguments, each.name)) is not None}
     out = f"{DEFAULT_OUT}/rerun" if arguments.case else DEFAULT_OUT  # a rerun keeps the results that led to it
+    if any(
+        place.partition(":")[0] not in known_places() and not Path(place).suffix
+        for place in (arguments.paths and arguments.places) or ()
+    ):
+        import_test_files(arguments.paths)  # which may register it
     settings = validated(replace(Settings(tuple(default_places()), out=out), **given), runs_here=not arguments.hosts)
     if not (arguments.paths or arguments.hosts or settings.ops):
         settings = replace(settings, ops=_ops_of_libraries(settings.places))
     paths = test_files(arguments.paths, settings)
     _claim_folder(Path(settings.out))
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its results too
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a cancelled CI job keeps its results too
+        signal.signal(stop, signal.default_int_handler)
     with Progress() as progress:
         watcher = Watcher(settings, progress)
         pytest.main(_pytest_arguments(arguments, settings, paths), plugins=[watcher])

@@ -15,7 +15,7 @@ from opconform.harness.differences import finite_differences, kernel_differences
 from opconform.harness.dtypes import Array, float_format, is_inexact, narrow, wider
 from opconform.harness.errors import Nonconforming
 from opconform.harness.estimate import algorithms
-from opconform.harness.shapes import Spec
+from opconform.harness.shapes import Spec, sum_to_shape
 
 # With no algorithm to analyse, a gradient may be off by this many roundoffs of its largest element.
 _UNANALYSED_ROUNDOFFS = 16
@@ -94,8 +94,12 @@ class Expectation:
         op, wide, own = self.call.op, self.wide, self.given.outputs
         if wide.cotangents is None:
             wants = wide.outputs_of(op.reference)
+        elif op.gradient:
+            wants = wide.outputs_of(op.gradient.reference)
+        elif own:  # the gradients that a test leaves out are ignored
+            wants = tuple(np.zeros(spec.shape, spec.dtype) for spec in self.specs)
         else:
-            wants = wide.outputs_of(op.gradient.reference) if op.gradient else tuple(g for g, _ in self._differences)
+            wants = tuple(g for g, _ in self._differences)
         if own and not self._checks_given_outputs:
             wants = tuple(want if mine is None else mine for want, mine in zip(wants, own, strict=True))
         return tuple(map(np.asarray, wants))
@@ -125,9 +129,13 @@ class Expectation:
             found = self.wide.apply(op.gradient.rule or algorithms(), trial)
         else:
             scale = _UNANALYSED_ROUNDOFFS * trial.roundoff
-            found = [Allowed(error + scale * np.abs(g).max(initial=0)) for g, error in self._differences]
+            found = [
+                Allowed(error + scale * np.fmax.reduce(np.abs(g), None, initial=0)) for g, error in self._differences
+            ]
         allowed = [found] * len(wants) if isinstance(found, Allowed) else list(found)
         if self.wide.cotangents is not None:  # at a pole, or outside the domain, there is no gradient to get wrong
+            if op.is_elementwise and (outside := np.isnan(Call(op, self.wide.arguments).apply(op.reference))).any():
+                allowed = [_freed(a, sum_to_shape(outside, w.shape) > 0) for a, w in zip(allowed, wants, strict=True)]
             return [
                 replace(_freed(a, ~np.isfinite(w)), any_zero_sign=True) for a, w in zip(allowed, wants, strict=True)
             ]

@@ -30,7 +30,7 @@ def pytest_configure(config: pytest.Config) -> None:
         if chosen != Settings():
             from opconform.harness.request import validated
 
-            is_remote = any(spec.startswith("ssh=") for spec in config.getoption("tx", None) or ())
+            is_remote = any("ssh=" in spec for spec in config.getoption("tx", None) or ())
             chosen = validated(chosen, runs_here=not (is_worker or is_remote))
         if not is_worker and not _recorder(config):
             config.pluginmanager.register(Recorder(chosen))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import signal
 import sys
 from argparse import Namespace
@@ -93,7 +94,7 @@ def _pytest_arguments(arguments: Namespace, settings: Settings, files: list[Path
     """No configuration or plugin of the user's takes part, so a run means the same in any folder."""
     plugins = ["opconform.harness.plugin", "opconform.commands.quiet"]
     plugins += [f"no:{name}" for name in ("cacheprovider", "faulthandler", "logging", "warnings", "terminalprogress")]
-    words = ["-c", os.devnull, "--disable-plugin-autoload", "--tb=short"]
+    words = [f"--config-file={os.devnull}", "--disable-plugin-autoload", "--tb=short"]
     if workers := _worker_options(arguments, settings):
         plugins.append("xdist.plugin")
         words += [*workers, "--dist=worksteal", f"--max-worker-restart={sys.maxsize}"]
@@ -105,7 +106,9 @@ def _pytest_arguments(arguments: Namespace, settings: Settings, files: list[Path
         else:
             words += [f"{flag}={each}" for each in (value if isinstance(value, tuple) else [value]) if each != ""]
     if arguments.paths:
-        return [*words, "--rootdir=.", "--confcutdir=.", *map(str, files)]
+        # xdist refuses to send a host any argument that is a local path.
+        paths = [f"--override-ini=testpaths={shlex.join(map(str, files))}"] if arguments.hosts else map(str, files)
+        return [*words, "--rootdir=.", "--confcutdir=.", *paths]
     return [*words, "--assert=plain", "--noconftest", "--pyargs", *(f"opconform.suites.{file.stem}" for file in files)]
 
 

@@ -44,4 +44,5 @@ def register() -> None:
     for suffix in (".so", ".cc", ".cpp", ".cxx", ".cu", ".hip"):
         registry.register_file_loader(suffix, "opconform.device_kernels.extension.library")
     registry.reporters.append("opconform.reports.files")
+    registry.dialects.append("opconform.paddle.aliases")
     registry.fallback_places += ["cpu", "reference"]

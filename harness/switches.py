@@ -1,0 +1,25 @@
+"""The further keywords that OpTest's check methods take, for classes that come from PaddlePaddle."""
+
+from collections.abc import Mapping
+from typing import Any
+
+# With these values Paddle runs the op as a program, and so do we, besides calling it directly.
+_PROGRAM = {"check_pir": True, "check_new_ir": True, "check_dygraph": False, "check_eager": False}
+# NaN always matches NaN, shapes are always held to their inference, and no gradient needs a step size.
+_MOOT = ("equal_nan", "check_symbol_infer", "numeric_grad_delta")
+_PADDLES_OWN = (
+    "check_prim check_prim_pir only_check_prim check_cinn check_pir_onednn check_auto_parallel in_place inplace_atol"
+)
+
+
+def asks_for_program(switches: Mapping[str, Any]) -> bool:
+    """Raises for a switch that is unknown, or that turns on a check of Paddle's own machinery."""
+    for name, value in switches.items():
+        if name in _PADDLES_OWN.split():
+            if value:
+                raise ValueError(
+                    f"{name}={value!r} checks a part of Paddle itself, which cannot be done here; remove it"
+                )
+        elif name not in _PROGRAM and name not in _MOOT:
+            raise TypeError(f"unknown option {name}={value!r}")
+    return any(name in switches and bool(switches[name]) == wanted for name, wanted in _PROGRAM.items())

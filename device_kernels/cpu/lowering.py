@@ -81,6 +81,9 @@ class Lowering:
         self._tables: dict[str, int] = {}
         self._numbers = count()
 
+    def vector_instructions(self) -> int:
+        return sum(" x " in line for line in self.lines)
+
     def fresh(self) -> str:
         return f"v{next(self._numbers)}"
 

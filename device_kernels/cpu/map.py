@@ -13,7 +13,8 @@ from opconform.device_kernels.cpu.native import entries
 from opconform.device_kernels.cpu.native.refusals import too_many
 from opconform.device_kernels.cpu.native.tiles import BUFFER_BYTES, MOST_OPERANDS
 from opconform.device_kernels.cpu.runtime import bind_map
-from opconform.device_kernels.formulas.trace import Formula, Value, results, where
+from opconform.device_kernels.formulas.floats import clamp
+from opconform.device_kernels.formulas.trace import Formula, Value, results
 from opconform.harness.dtypes import ALL, BY_NAME, Array, DType, bfloat16, bool_, float64, int64
 
 DTypes = DType | tuple[DType, ...] | None
@@ -26,18 +27,18 @@ _ARRAYS = {
 _STREAMS = _ARRAYS | {entries.INDEX_CODE: int64}
 _SCALARS = {entries.BOOL_CODE: bool_, entries.INT_CODE: int64, entries.FLOAT_CODE: float64}
 
-_GRAIN_NANOSECONDS = 5000
+_GRAIN_NANOSECONDS = 2000
 _NANOSECONDS_PER_INSTRUCTION = 0.1
 _NANOSECONDS_PER_BYTE = 0.008
 
 
 def _write(f: Function, formula: Formula, codes: bytes, dtype: DTypes, lanes: int) -> list[DType]:
-    """Write the loop, and give the results' dtypes. The last vector steps back, so there is no tail."""
+    """Write the loop, and give the results' dtypes. The first and last vectors step inwards, so there is no tail."""
     words = [(f.argument(), f.argument()) for _ in codes]
     addresses, masks = [address for address, _ in words], [mask for _, mask in words]
     scalars = {k: f.load(addresses[k], _SCALARS[code]) for k, code in enumerate(codes) if code in _SCALARS}
-    with f.range(0, f.end, lanes) as index:
-        index = where(index < f.end - lanes, index, f.end - lanes)
+    with f.range(f.begin, f.end, lanes) as index:
+        index = clamp(index, 0, f.end - lanes)
         operands = [
             Value("leaf", _SCALARS[code], payload=f.emit(scalars[k]), weak=True)
             if k in scalars
@@ -74,7 +75,7 @@ class _Kernels(dict[bytes, Array]):
         f = Function()
         stored = _write(f, self._formula, inputs, dtype, lanes)
         sizes = [each.itemsize for each in (*streamed, *stored)]
-        cost = max(len(f.lines) * _NANOSECONDS_PER_INSTRUCTION / lanes, sum(sizes) * _NANOSECONDS_PER_BYTE)
+        cost = max(f.vector_instructions() * _NANOSECONDS_PER_INSTRUCTION / lanes, sum(sizes) * _NANOSECONDS_PER_BYTE)
         body = jit.load(f.source(), ["kernel"])[0]
         grain, tile = int(_GRAIN_NANOSECONDS / cost) + 1, BUFFER_BYTES // max(sizes)
         header = [body, lanes, grain, tile, len(inputs), len(inputs) + len(stored), self._keeps_order, 0]
@@ -96,7 +97,7 @@ def _stream(code: int) -> tuple[int, int, int]:
 
 @cache
 def _bound(formula: Formula, dtype: DTypes, outs: int = 0, keeps_order: bool = False) -> Callable[..., Any]:
-    return bind_map(_Kernels(formula, dtype, outs, keeps_order))
+    return bind_map((_Kernels(formula, dtype, outs, keeps_order), np.zeros(4, np.int64)))
 
 
 def mapper(formula: Formula, dtype: DTypes = None) -> Callable[..., Any]:

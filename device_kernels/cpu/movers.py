@@ -1,46 +1,18 @@
 """Copies of a tile between a strided stream and a map's dense buffer."""
 
-import numpy as np
-
 from opconform.device_kernels.cpu.function import Function, lanes_of, template
-from opconform.device_kernels.formulas.trace import Value, where
-from opconform.harness.dtypes import DType, complex128, int64
+from opconform.device_kernels.cpu.shuffles import item_dtype, load_spaced, overlapped, transposed
+from opconform.device_kernels.formulas.trace import where
+from opconform.harness.dtypes import int64
 
 _UNROLL = 4
-
-
-def _overlapped(index: Value, size: Value, lanes: int) -> Value:
-    """The last vector steps back to end with the row."""
-    return where(index < size - lanes, index, size - lanes)
-
-
-def _load_spaced(f: Function, address: Value, dtype: DType, lanes: int, spacing: int) -> Value:
-    """Elements `spacing` items apart. Nothing past the last of them is read."""
-    size = dtype.itemsize
-    if spacing == 2:
-        low, high = f.load(address, dtype, lanes), f.load(address + (lanes - 1) * size, dtype, lanes)
-        picked: Value = f.shuffle([2 * i + (2 * i >= lanes) for i in range(lanes)], low, high)
-    elif spacing == -1:
-        picked = f.shuffle(range(lanes)[::-1], f.load(address - (lanes - 1) * size, dtype, lanes))
-    else:
-        picked = f.load(address, dtype, lanes if spacing else 1)
-    return picked
-
-
-def _transposed(f: Function, vectors: list[Value]) -> list[Value]:
-    """Interleaving each vector with the one half way on, log2(n) times over, transposes n by n."""
-    n = len(vectors)
-    halves = [[start + i // 2 + n * (i % 2) for i in range(n)] for start in (0, n // 2)]
-    for _ in range(n.bit_length() - 1):
-        vectors = [f.shuffle(half, vectors[i], vectors[i + n // 2]) for i in range(n // 2) for half in halves]
-    return vectors
 
 
 @template
 def mover(f: Function, size: int) -> None:
     """The items are rows. The arguments are the target and the source, each with its two strides, and the width."""
     target, target_step, target_pitch, source, source_step, source_pitch, columns = (f.argument() for _ in range(7))
-    dtype = complex128 if size == 16 else np.dtype(f"i{size}")
+    dtype = item_dtype(size)
     rows, left = f.end, f.variable(1)
 
     for lanes in sorted({min(lanes_of(dtype), 32), 16 // size} if size < 16 else (), reverse=True):
@@ -49,8 +21,8 @@ def mover(f: Function, size: int) -> None:
             with f.when((left.get() != 0) & fits):
                 left.set(0)
                 with f.range(0, rows) as row, f.range(0, columns, lanes) as column:
-                    column = _overlapped(column, columns, lanes)
-                    values = _load_spaced(
+                    column = overlapped(column, columns, lanes)
+                    values = load_spaced(
                         f, source + row * source_pitch + column * (spacing * size), dtype, lanes, spacing
                     )
                     f.store(target + row * target_pitch + column * size, values, dtype, lanes)
@@ -60,9 +32,9 @@ def mover(f: Function, size: int) -> None:
         with f.when((left.get() != 0) & (target_step == size) & (source_pitch == size) & (columns >= n) & (rows >= n)):
             left.set(0)
             with f.range(0, columns, n) as column, f.range(0, rows, n) as row:
-                row, column = _overlapped(row, rows, n), _overlapped(column, columns, n)
+                row, column = overlapped(row, rows, n), overlapped(column, columns, n)
                 loaded = [f.load(source + row * size + (column + i) * source_step, dtype, n) for i in range(n)]
-                for i, values in enumerate(_transposed(f, loaded)):
+                for i, values in enumerate(transposed(f, loaded)):
                     f.store(target + (row + i) * target_pitch + column * size, values, dtype)
 
     with f.when(left.get() != 0):

@@ -9,9 +9,11 @@ import numpy as np
 from opconform.device_kernels.cpu.native.language import Record, Symbol, Word
 
 
-class Object(Record):
+class List(Record):
     references: Word
     type: Word
+    length: Word
+    list_items: Word
 
 
 class NdArray(Record):
@@ -37,6 +39,7 @@ class Descr(Record):
 
 
 INT_MASK = 0xFFFF_FFFF
+TUPLE_ITEMS = tuple.__basicsize__ // 8  # the word that holds the first
 WRITEABLE = 0x400
 _METH_FASTCALL, _METH_KEYWORDS = 0x80, 0x02
 

@@ -8,6 +8,7 @@ from opconform.device_kernels.cpu.native.capi import (
     INT,
     INT_MASK,
     TUPLE,
+    TUPLE_ITEMS,
     WRITEABLE,
     call_object,
     decref,
@@ -30,7 +31,7 @@ from opconform.device_kernels.cpu.native.capi import (
     tuple_item,
     tuple_size,
 )
-from opconform.device_kernels.cpu.native.language import Word, set_byte, stack
+from opconform.device_kernels.cpu.native.language import Word, stack
 from opconform.device_kernels.cpu.native.pool import parallel_for
 from opconform.device_kernels.cpu.native.refusals import BAD_LAUNCH, BAD_SHAPES, TOO_MANY
 from opconform.device_kernels.cpu.native.tiles import (
@@ -43,14 +44,17 @@ from opconform.device_kernels.cpu.native.tiles import (
     swap_axes,
 )
 from opconform.device_kernels.formulas.trace import INDEX
-from opconform.harness.dtypes import bfloat16
+from opconform.harness.dtypes import BY_NAME, bfloat16
 
 # An argument's code is its dtype's type number, or one of these.
 BFLOAT16_CODE, BOOL_CODE, INT_CODE, FLOAT_CODE, INDEX_CODE, UNKNOWN_CODE = range(24, 30)
 
 _BFLOAT16_NUMBER = bfloat16.num
 _BIG_ENDIAN = ord(">")
-_SMALLEST, _LARGEST, _ALIGNMENT = buffers.SMALLEST, buffers.LARGEST, buffers.ALIGNMENT
+_SHORTEST_PLACED = 1 << 15
+_SMALLEST, _LARGEST, _PAGE = buffers.SMALLEST, buffers.LARGEST, buffers.PAGE
+_BYTE = python_object("uint8", BY_NAME["uint8"])
+_BLOCKS = python_object("blocks", buffers.blocks)
 _INDEX, _BLOCK = python_object("INDEX", INDEX), python_object("block", buffers.block)
 
 
@@ -180,31 +184,51 @@ def is_inside(walk: Word, k: Word, axis: Word) -> Word:
 
 def allocate(walk: Word, k: Word, order: Word, elements: Word) -> Word:
     stream, shape, strides = stream_at(walk.kernel, k), stack(MOST_AXES), stack(MOST_AXES)
+    beside = walk.bases[0] if walk.kernel.inputs and stream_at(walk.kernel, 0).itemsize == stream.itemsize else 0
     dense_steps(walk, k, stream.itemsize)
     for axis in range(walk.rank):
         shape[order[axis]], strides[order[axis]] = walk.sizes[axis], steps_along(walk, axis)[k]
-    return new_result(stream.dtype, walk.rank, shape, strides, elements * stream.itemsize)
+    return new_result(stream.dtype, walk.rank, shape, strides, elements * stream.itemsize, beside)
 
 
-def new_result(dtype: Word, rank: Word, shape: Word, strides: Word, size: Word) -> Word:
-    """As `buffers.empty`. `strides` may be 0, for C order."""
-    if size < _SMALLEST or size > _LARGEST:
+def new_result(dtype: Word, rank: Word, shape: Word, strides: Word, size: Word, beside: Word) -> Word:
+    """As `buffers.empty`. `strides` may be 0, for C order.
+
+    A long result starts half a page from the address `beside`. Then one step aligns both for vectors, and the
+    processor never mistakes a load for a recent store.
+    """
+    if size < _SHORTEST_PLACED:
         incref(dtype)
         return new_array(ARRAY, dtype, rank, shape, strides, 0, 0, 0)
-    argument = stack(1)
-    argument[0] = new_int(size)
-    block = argument[0] and call_object(_BLOCK, argument, 1, 0)
-    decref(argument[0])
+    block = new_block(size)
     if not block:
         return 0
     incref(dtype)
-    aligned = block.data + (-block.data & _ALIGNMENT - 1)
-    array = new_array(ARRAY, dtype, rank, shape, strides, aligned, WRITEABLE, 0)
+    start = block.data + ((beside & -16) + _PAGE // 2 - block.data & _PAGE - 1)
+    array = new_array(ARRAY, dtype, rank, shape, strides, start, WRITEABLE, 0)
     if array:
         set_base(array, block)
     else:
         decref(block)
     return array
+
+
+def new_block(size: Word) -> Word:
+    argument = stack(1)
+    if size < _SMALLEST or size > _LARGEST:
+        argument[0] = size + _PAGE
+        incref(_BYTE)
+        return new_array(ARRAY, _BYTE, 1, argument, 0, 0, 0, 0)
+    blocks: Word = _BLOCKS
+    for i in range(blocks.length):
+        kept = blocks.list_items[i]
+        if kept.references & INT_MASK == 1 and kept.dimensions[0] - _PAGE >= size and kept.dimensions[0] <= 2 * size:
+            incref(kept)
+            return kept
+    argument[0] = new_int(size)
+    block = argument[0] and call_object(_BLOCK, argument, 1, 0)
+    decref(argument[0])
+    return block
 
 
 def run_map(walk: Word, arguments: Word, codes: Word, count: Word) -> Word:
@@ -244,23 +268,34 @@ def run_map(walk: Word, arguments: Word, codes: Word, count: Word) -> Word:
     return results
 
 
-def call_map(kernels: Word, arguments: Word, count: Word) -> Word:
-    """`kernels[the arguments' codes]` is an array that holds a `Kernel`. Arguments past its inputs are results."""
-    if count > MOST_OPERANDS:
-        return call_object(TOO_MANY, arguments, count, 0)
-    codes, packed = stack(MOST_OPERANDS), stack(MOST_OPERANDS // 8)
-    for k in range(count):
-        codes[k] = code_of(arguments[k])
-        set_byte(packed + k, codes[k])
-    key = new_bytes(packed, count)
-    compiled = key and get_item(kernels, key)
-    decref(key)
+def find_kernel(owner: Word, key: Word, count: Word) -> Word:
+    """`owner` is a mapping from keys to arrays that each hold a `Kernel` for good, and an array for the last match."""
+    last = owner[TUPLE_ITEMS + 1].data
+    if last[0] and last[1] == key[0] and last[2] == key[1] and last[3] == key[2]:
+        return last[0]
+    name = new_bytes(key, count)
+    compiled = name and get_item(owner[TUPLE_ITEMS], name)
+    decref(name)
     if not compiled:
         return 0
-    walk = stack(Walk)
-    walk.kernel, walk.sizes, walk.bases = compiled.data, stack(MOST_AXES), stack(MOST_OPERANDS)
-    walk.steps = stack(MOST_AXES * MOST_OPERANDS)
-    fits = broadcast(walk, arguments, codes, count)
-    results = run_map(walk, arguments, codes, count) if fits else call_object(BAD_SHAPES, arguments, count, 0)
+    last[0], last[1], last[2], last[3] = compiled.data, key[0], key[1], key[2]
     decref(compiled)
-    return results
+    return last[0]
+
+
+def call_map(owner: Word, arguments: Word, count: Word) -> Word:
+    """The key is the arguments' codes, a byte each. Arguments past the kernel's inputs are its results."""
+    if count > MOST_OPERANDS:
+        return call_object(TOO_MANY, arguments, count, 0)
+    walk, codes, key = stack(Walk), stack(MOST_OPERANDS), stack(MOST_OPERANDS // 8)
+    key[0], key[1], key[2] = -1, -1, -1
+    for k in range(count):
+        codes[k] = code_of(arguments[k])
+        key[k >> 3] += codes[k] - 0xFF << 8 * (k & 7)
+    walk.kernel, walk.sizes, walk.bases = find_kernel(owner, key, count), stack(MOST_AXES), stack(MOST_OPERANDS)
+    walk.steps = stack(MOST_AXES * MOST_OPERANDS)
+    if not walk.kernel:
+        return 0
+    if not broadcast(walk, arguments, codes, count):
+        return call_object(BAD_SHAPES, arguments, count, 0)
+    return run_map(walk, arguments, codes, count)

@@ -8,6 +8,7 @@ its integer, or for the address of a function or a `Symbol`. Calling a local nam
 import ast
 import inspect
 import operator
+import platform
 from collections.abc import Callable, Sequence
 from functools import reduce
 from types import FunctionType, ModuleType
@@ -29,6 +30,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Mod: operator.mod,
     ast.BitAnd: operator.and_,
     ast.BitOr: operator.or_,
+    ast.LShift: operator.lshift,
     ast.RShift: operator.rshift,
     ast.USub: operator.neg,
     ast.Not: lambda x: x == 0,
@@ -68,8 +70,7 @@ class Symbol(NamedTuple):
 
 
 stack = Symbol("stack")  # stack(words) or stack(SomeRecord): the address of memory that lasts until the return
-byte = Symbol("byte")  # byte(address)
-set_byte = Symbol("set_byte")  # set_byte(address, value)
+pause = Symbol("pause")  # pause(): a hint that this is a spin loop
 atomic_add = Symbol("add")  # atomic_add(address, amount), which like the next gives the word that was there
 atomic_swap = Symbol("xchg")
 atomic_load = Symbol("load")
@@ -98,7 +99,7 @@ class _Compiler(Function):
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
                 for target, word in zip(targets, list(map(self._word, values)), strict=True):
                     self._assign(target, word)
-            case ast.Assign([target], value):
+            case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 self._assign(target, self._word(value))
             case ast.AugAssign(target, op, value):
                 self._assign(target, self._word(ast.BinOp(target, op, value)))
@@ -186,11 +187,10 @@ class _Compiler(Function):
         if name in _BUILTINS:
             return _BUILTINS[name](*words)
         pointer = self._pointer(words[0]) if words else None
-        if meaning is byte:
-            return self._extend(f"load i8, {pointer}", "i8")
-        if meaning is set_byte:
-            self.lines.append(f"store {self.instruction(f'trunc {self.emit(words[1])} to i8', 'i8')}, {pointer}")
-            return words[1]
+        if meaning is pause:
+            if platform.machine() == "x86_64":
+                self.lines.append(self.declare("void", "llvm.x86.sse2.pause"))
+            return const(0, int64)
         if meaning is atomic_load:
             return self._extend(f"load atomic i64, {pointer} seq_cst, align 8", "i64")
         if meaning is atomic_add or meaning is atomic_swap:

@@ -137,7 +137,7 @@ def play(recording: Word, objects: Word, operands: Word) -> Word:
             objects[count] = (
                 made.constant
                 if made.constant
-                else new_result(made.made_dtype, made.made_rank, made.made_shape, 0, made.made_bytes)
+                else new_result(made.made_dtype, made.made_rank, made.made_shape, 0, made.made_bytes, 0)
             )
             results = -1 if objects[count] else 0
             count += 1

@@ -11,13 +11,14 @@ from opconform.device_kernels.cpu.native.language import (
     atomic_add,
     atomic_load,
     atomic_swap,
+    pause,
     stack,
 )
 
 MOST_THREADS = 64
 _LINE = 16  # words between counters, so that no two share a cache line
 _CHUNKS_PER_THREAD = 8
-_SPINS = 400  # about 100 microseconds, which bridges the gap between calls in a loop
+_SPINS = 4000  # about 100 microseconds, which bridges the gap between calls in a loop
 
 # Each word is on a line of its own. All zero is the state with no threads, which is the state after a fork.
 _STATE = (ctypes.c_int64 * (7 * _LINE))()
@@ -52,6 +53,14 @@ def work_on(job: Word, thread: Word) -> None:
             begin = atomic_add(cursor, job.chunk)
 
 
+def spin(spins: Word) -> Word:
+    """Wait a moment, and now and then offer the core to whatever else wants it."""
+    pause()
+    if spins % 128 == 127:
+        sched_yield()
+    return spins + 1
+
+
 def serve(thread: Word) -> None:
     while True:
         seen = atomic_load(GENERATION)
@@ -62,8 +71,7 @@ def serve(thread: Word) -> None:
         atomic_add(ACTIVE, -1)
         spins = 0
         while spins < _SPINS and atomic_load(GENERATION) == seen:
-            sched_yield()
-            spins += 1
+            spins = spin(spins)
         if spins == _SPINS:
             atomic_add(SLEEPERS, 1)
             if atomic_load(GENERATION) == seen:
@@ -93,8 +101,9 @@ def share_out(body: Word, arguments: Word, count: Word, grain: Word, threads: Wo
         sem_post(SEMAPHORE)
     work_on(job, 0)
     atomic_swap(JOB, 0)
+    spins = 0
     while atomic_load(ACTIVE):  # the job is on this stack, so it must outlast every worker that saw it
-        sched_yield()
+        spins = spin(spins)
 
 
 def parallel_for(body: Word, arguments: Word, count: Word, grain: Word) -> None:

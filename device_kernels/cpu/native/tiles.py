@@ -8,6 +8,8 @@ MOST_AXES = 66  # NumPy's 64, and the two of a tile
 BUFFER_BYTES = 16384
 _PITCH = BUFFER_BYTES + 320  # keeps the buffers out of each other's cache sets
 _CACHE_LINE = 64
+_LONG_ROW = 512
+_MOST_PIECES = 512
 _CROSSING = 64  # the width of a tile whose operands run in different directions
 
 
@@ -23,7 +25,11 @@ STREAM_BYTES = 24
 
 
 class Kernel(Record):
-    """A compiled map. `body(words, 0, count)` takes each stream's address and index mask, and count >= lanes."""
+    """A compiled map. `body(words, -skew, count)` takes each stream's address and index mask.
+
+    It does whole vectors from -skew on, each held within [0, count), so it needs count >= lanes and may do an element
+    twice.
+    """
 
     body: Word
     lanes: Word
@@ -98,8 +104,23 @@ def crossing_axis(walk: Word) -> Word:
     return 0
 
 
+def is_direct(walk: Word) -> Word:
+    """Whether the kernel can take any part of a row as it lies."""
+    awkward = walk.in_place
+    for k in range(walk.kernel.streams):
+        stream = stream_at(walk.kernel, k)
+        awkward += walk.steps[k] and (walk.steps[k] != stream.itemsize or not stream.dtype)
+    return not awkward
+
+
 def choose_tiles(walk: Word) -> None:
     kernel, sizes = walk.kernel, walk.sizes
+    if sizes[0] >= _LONG_ROW and is_direct(walk):
+        walk.tile_rows, walk.tile_columns = 1, sizes[0]
+        if sizes[0] >= 2 * kernel.grain:  # equal pieces, as many as threads divide evenly
+            pieces = min(sizes[0] // kernel.grain & -2, _MOST_PIECES)
+            walk.tile_columns = (sizes[0] - 1) // pieces + _CACHE_LINE & -_CACHE_LINE
+        return
     crossing = crossing_axis(walk)
     walk.tile_columns = min(sizes[0], _CROSSING if crossing and sizes[0] > 4 * _CROSSING else kernel.tile)
     if crossing:
@@ -107,7 +128,7 @@ def choose_tiles(walk: Word) -> None:
     for axis in range(2, walk.rank):
         if sizes[0] * sizes[1] < _CROSSING and sizes[axis] > 4 * sizes[1]:
             swap_axes(walk, 1, axis)
-    walk.tile_rows = kernel.tile // walk.tile_columns if sizes[1] > 1 and (crossing or sizes[0] < 512) else 1
+    walk.tile_rows = kernel.tile // walk.tile_columns if sizes[1] > 1 and (crossing or sizes[0] < _LONG_ROW) else 1
 
 
 def move(stream: Word, target: Word, source: Word, rows: Word, columns: Word, steps: Word, inward: Word) -> None:
@@ -118,6 +139,14 @@ def move(stream: Word, target: Word, source: Word, rows: Word, columns: Word, st
     strided[1], strided[2] = steps[0], steps[MOST_OPERANDS]
     words[0], words[3], words[6] = target, source, columns
     stream.mover(words, 0, rows)
+
+
+def skew(kernel: Word, words: Word, count: Word) -> Word:
+    """How many elements the first result, or an operand wider than it, starts past a whole vector."""
+    if count < 16 * kernel.lanes:
+        return 0
+    k = 0 if stream_at(kernel, 0).itemsize > stream_at(kernel, kernel.inputs).itemsize else kernel.inputs
+    return words[2 * k] // stream_at(kernel, k).itemsize & kernel.lanes - 1
 
 
 def run_tile(walk: Word, addresses: Word, rows: Word, columns: Word, buffers: Word, held: Word) -> None:
@@ -144,7 +173,7 @@ def run_tile(walk: Word, addresses: Word, rows: Word, columns: Word, buffers: Wo
             held[2 * k], held[2 * k + 1] = address, count * BUFFER_BYTES + columns
     if count < kernel.lanes:
         fill_spare_lanes(kernel, words, count)
-    kernel.body(words, 0, max(count, kernel.lanes))
+    kernel.body(words, 0 if walk.in_place else -skew(kernel, words, count), max(count, kernel.lanes))
     for k in range(kernel.inputs, kernel.streams):
         if words[2 * k] != addresses[k]:
             move(stream_at(kernel, k), addresses[k], words[2 * k], rows, columns, walk.steps + 8 * k, False)
@@ -203,4 +232,4 @@ def run_walk(walk: Word, elements: Word) -> None:
     for axis in range(walk.rank):
         tiles *= tiles_along(walk.sizes[axis], tile_size(walk, axis))
     grain = walk.kernel.grain
-    parallel_for(run_tiles, walk, tiles, tiles if elements < 4 * grain else max(tiles // (elements // grain), 1))
+    parallel_for(run_tiles, walk, tiles, tiles if elements < 2 * grain else max(tiles // (elements // grain), 1))

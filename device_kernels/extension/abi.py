@@ -157,7 +157,10 @@ def _describe(array: Any, guard: int) -> tuple[Tensor, int]:
         address = array.ctypes.data
     else:
         address, tensor.device_type, tensor.device_id = array.data.ptr, _CUDA, array.device.id
-    reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)] if array.size else []
+    if not array.size:  # an empty slice may point anywhere in its buffer
+        tensor.data = address
+        return tensor, 0
+    reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
     tensor.byte_offset = guard - sum(reach for reach in reaches if reach < 0)
     tensor.data = address - tensor.byte_offset
-    return tensor, sum(map(abs, reaches)) + itemsize * bool(array.size) + 2 * guard
+    return tensor, sum(map(abs, reaches)) + itemsize + 2 * guard

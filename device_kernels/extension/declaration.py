@@ -4,6 +4,7 @@ import ast
 import inspect
 import re
 from dataclasses import dataclass
+from types import GenericAlias
 from typing import Any, NamedTuple
 
 from opconform.device_kernels.extension import abi
@@ -41,7 +42,7 @@ class Slot(NamedTuple):
         return (f"list[{self.item_type}]" if self.is_list else self.item_type) + " | None" * self.is_optional
 
     def parameter(self) -> inspect.Parameter:
-        annotation = list[TYPES[self.type]] if self.is_list else TYPES[self.type]  # type: ignore[valid-type]
+        annotation = GenericAlias(list, TYPES[self.type]) if self.is_list else TYPES[self.type]
         kind = inspect.Parameter.KEYWORD_ONLY if self.keyword_only else inspect.Parameter.POSITIONAL_OR_KEYWORD
         annotation = annotation | None if self.is_optional else annotation
         return inspect.Parameter(self.name, kind, default=self.default, annotation=annotation)

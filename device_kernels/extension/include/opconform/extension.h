@@ -58,6 +58,7 @@ typedef struct OpconformOp {
 #include <complex>
 #include <optional>
 #include <sstream>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -254,11 +255,12 @@ struct Tensor {
   }
 
   template <class T>
-  std::conditional_t<writable, T, const T>* data(const char* file = __builtin_FILE(), int line = __builtin_LINE()) const {
+  auto data(const char* file = __builtin_FILE(), int line = __builtin_LINE()) const {
     DType wanted = dtype_of(static_cast<const T*>(nullptr));
-    if (wanted != dtype()) raise(OPCONFORM_WRONG_DTYPE, file, line, text("a ", dtype(), " tensor was read as ", wanted));
+    if (wanted != dtype()) raise(OPCONFORM_WRONG_DTYPE, file, line, text(dtype(), " data was read as ", wanted));
     if (!dl->data && size()) raise(OPCONFORM_FAILED, file, line, "inference has shapes and dtypes, but no data");
-    return reinterpret_cast<T*>(static_cast<char*>(dl->data) + dl->byte_offset);
+    char* first = static_cast<char*>(dl->data) + dl->byte_offset;
+    return reinterpret_cast<std::conditional_t<writable, T, const T>*>(first);
   }
 };
 using Input = Tensor<false>;
@@ -327,7 +329,8 @@ Result apply(Result (*function)(Parameter...), const OpconformValue* arguments, 
 inline void add_outputs(OpconformCall& call, std::vector<Spec> specs) {
   for (Spec& spec : specs) {
     auto& dtype = info(spec.dtype);
-    OpconformTensor out{nullptr, 1, 0, int32_t(spec.shape.size()), dtype.code, dtype.bits, 1, spec.shape.data(), nullptr, 0};
+    auto ndim = int32_t(spec.shape.size());
+    OpconformTensor out{nullptr, 1, 0, ndim, dtype.code, dtype.bits, 1, spec.shape.data(), nullptr, 0};
     call.add_output(call.host, &out);
   }
 }
@@ -375,8 +378,8 @@ class OnTarget {
     check(OPCONFORM_GPU(GetLastError)());
     check(OPCONFORM_GPU(DeviceSynchronize)());
     for (int index = call.input_count; index < call.tensor_count; ++index) {
-      if (void* original = originals[index])
-        check(OPCONFORM_GPU(Memcpy)(original, call.tensors[index].data, call.bytes[index], OPCONFORM_GPU(MemcpyDeviceToHost)));
+      void *original = originals[index], *copy = call.tensors[index].data;
+      if (original) check(OPCONFORM_GPU(Memcpy)(original, copy, call.bytes[index], OPCONFORM_GPU(MemcpyDeviceToHost)));
     }
   }
 
@@ -448,7 +451,8 @@ class Op : OpconformOp {
 }  // namespace opconform
 
 #ifndef __HIP_DEVICE_COMPILE__
-extern "C" __attribute__((weak, visibility("default"))) int32_t opconform_abi_version() { return OPCONFORM_ABI_VERSION; }
-extern "C" __attribute__((weak, visibility("default"))) const OpconformOp* opconform_ops() { return opconform::detail::ops; }
+#define OPCONFORM_EXPORT extern "C" __attribute__((weak, visibility("default")))
+OPCONFORM_EXPORT int32_t opconform_abi_version() { return OPCONFORM_ABI_VERSION; }
+OPCONFORM_EXPORT const OpconformOp* opconform_ops() { return opconform::detail::ops; }
 #endif
 #endif  // __cplusplus

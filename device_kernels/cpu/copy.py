@@ -12,12 +12,11 @@ from opconform.device_kernels.cpu.nest import (
     Axis,
     Nest,
     blocks,
-    least,
     move_item,
     prefetch,
     prepare,
-    words_of,
 )
+from opconform.device_kernels.cpu.shuffles import item_dtype, load_spaced, overlapped, transposed
 from opconform.device_kernels.formulas.trace import Value
 from opconform.device_kernels.layout import Loop, coalesce
 from opconform.device_kernels.regions import Launch, Region
@@ -120,64 +119,34 @@ def _scalar(f: Function, itemsize: int) -> None:
 @template
 def _stepped(f: Function, itemsize: int, lanes: int, target_step: int, source_step: int) -> None:
     """The last vector overlaps the one before it, so there is no tail."""
-    word, count = words_of(itemsize)
+    dtype = item_dtype(itemsize)
 
-    def move(at: Value) -> None:
-        items = (
-            filling
-            if source_step == 0
-            else _load(f, source + at * (source_step * itemsize), itemsize, lanes, source_step)
-        )
-        mask = None
-        if target_step > 1:
-            span = 1 << (lanes * target_step - 1).bit_length()
-            items = _pick(f, [min(slot // target_step, lanes - 1) for slot in range(span)], itemsize, items)
-            for line in range(target_step):
-                prefetch(f, target + at * (target_step * itemsize) + line * jit.VECTOR_BYTES)
-            slot = f.iota(span * count) // count
-            mask = (slot % target_step == 0) & (slot < lanes * target_step)
-        f.store(target + at * (target_step * itemsize), items, word, mask=mask)
+    def move(at: Value, items: Value | None) -> None:
+        address = target + at * (target_step * itemsize)
+        if items is None:
+            items = load_spaced(f, source + at * (source_step * itemsize), dtype, lanes, source_step)
+        if target_step == 1:
+            return f.store(address, items, dtype)
+        for line in range(target_step):
+            prefetch(f, address + line * jit.VECTOR_BYTES)
+        span = 1 << (lanes * target_step - 1).bit_length()
+        spread, slot = f.shuffle([min(slot // target_step, lanes - 1) for slot in range(span)], items), f.iota(span)
+        f.store(address, spread, dtype, mask=(slot % target_step == 0) & (slot < lanes * target_step))
 
     with _each_row(f) as (target, source, columns):
-        if source_step == 0:
-            filling = _pick(f, [0] * lanes, itemsize, f.load(source, word, count))
+        filling = None if source_step else f.splat(f.load(source, dtype), lanes)
         with f.range(0, columns.size - lanes, lanes) as at:
-            move(at)
-        move(columns.size - lanes)
-
-
-def _load(f: Function, address: Value, itemsize: int, lanes: int, step: int) -> Value:
-    """Items that are `step` apart. Nothing is read before the lowest or after the highest."""
-    word, count = words_of(itemsize)
-    wanted = [lane * step for lane in range(lanes)]
-    items = None
-    for first in range(min(wanted), max(wanted) + 1, lanes):
-        first = min(first, max(wanted) + 1 - lanes)
-        loaded = f.load(address + first * itemsize, word, lanes * count)
-        order = [lanes + at - first if 0 <= at - first < lanes else lane for lane, at in enumerate(wanted)]
-        items = _pick(f, order, itemsize, loaded if items is None else items, loaded)
-    assert items is not None
-    return items
+            move(at, filling)
+        move(columns.size - lanes, filling)
 
 
 @template
 def _transposed(f: Function, itemsize: int) -> None:
     addresses, rows, columns = _block(f)
-    side, (word, count) = _side(itemsize), words_of(itemsize)
-    interleaved = [lane + half for lane in range(side) for half in (0, side)]
-    halves = interleaved[:side], interleaved[side:]
+    side, dtype = _side(itemsize), item_dtype(itemsize)
     with f.range(0, rows.size, side) as row, f.range(0, columns.size, side) as column:
-        target, source = columns.at(
-            rows.at(addresses, least(row, rows.size - side)), least(column, columns.size - side)
-        )
-        vectors = [f.load(source + lane * columns.strides[1], word, side * count) for lane in range(side)]
-        for _ in range(side.bit_length() - 1):  # log2(side) perfect shuffles make a transpose
-            pairs = zip(vectors[: side // 2], vectors[side // 2 :], strict=True)
-            vectors = [_pick(f, half, itemsize, *pair) for pair in pairs for half in halves]
-        for lane, vector in enumerate(vectors):
-            f.store(target + lane * rows.strides[0], vector, word)
-
-
-def _pick(f: Function, order: Sequence[int], itemsize: int, *vectors: Value) -> Value:
-    _, count = words_of(itemsize)
-    return f.shuffle([item * count + part for item in order for part in range(count)], *vectors)
+        corner = rows.at(addresses, overlapped(row, rows.size, side))
+        target, source = columns.at(corner, overlapped(column, columns.size, side))
+        loaded = [f.load(source + lane * columns.strides[1], dtype, side) for lane in range(side)]
+        for lane, vector in enumerate(transposed(f, loaded)):
+            f.store(target + lane * rows.strides[0], vector, dtype)

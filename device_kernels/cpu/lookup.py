@@ -13,14 +13,14 @@ from opconform.device_kernels.cpu.nest import (
     Axis,
     Nest,
     blocks,
-    least,
     move_item,
     prepare,
 )
+from opconform.device_kernels.cpu.shuffles import item_dtype, overlapped
 from opconform.device_kernels.formulas.trace import Value, const
 from opconform.device_kernels.layout import Loop, coalesce
 from opconform.device_kernels.regions import Launch, Lookup, Region
-from opconform.harness.dtypes import DType, accumulator, bool_, complex128, int64
+from opconform.harness.dtypes import DType, accumulator, bool_, int64
 
 Action = Literal["gather", "scatter", "add"]
 Unit = Literal["element", "batch", "row"]  # what one check of the indices covers
@@ -28,7 +28,6 @@ Unit = Literal["element", "batch", "row"]  # what one check of the indices cover
 BATCH = 8
 SHORTEST_ROW = 8
 _INT8, _UINT64 = np.dtype(np.int8), np.dtype(np.uint64)
-_BY_SIZE = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)} | {16: complex128}
 _ONCE = Loop(1, (0, 0, 0))
 
 
@@ -72,7 +71,7 @@ def _launch(action: Action, lookup: Lookup, nest: Nest, height: int, width: int,
     plain = nest.operands[0]
     itemsize, unit = plain.dtype.itemsize, _unit(plain, lookup, nest.columns)
     # Only a float sum needs to know more of a dtype than its size.
-    dtype = plain.dtype if action == "add" and plain.dtype.kind not in "iu" else _BY_SIZE[itemsize]
+    dtype = plain.dtype if action == "add" and plain.dtype.kind not in "iu" else item_dtype(itemsize)
     kernel = _kernel(action, unit, dtype, lookup.indices.dtype, len(lookup.lengths))
     parameters = [lookup.indices.strides[-1]]
     for length, stride in zip(lookup.lengths, lookup.strides, strict=True):
@@ -142,7 +141,7 @@ def _copy_row(f: Function, target: Value, source: Value, size: Value) -> None:
     with f.when(~inline):
         f.copy(target, source, size)
     with f.when(inline), f.range(0, size, jit.VECTOR_BYTES) as at:
-        at = least(at, size - jit.VECTOR_BYTES)
+        at = overlapped(at, size, jit.VECTOR_BYTES)
         move_item(f, target + at, source + at, jit.VECTOR_BYTES)
 
 

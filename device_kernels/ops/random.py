@@ -1,7 +1,7 @@
 """Random ops. Each element is a hash of the seed and its position, so threads, strides and devices all agree."""
 
 from functools import cache, lru_cache
-from math import inf, tau
+from math import inf, prod, tau
 from typing import TypeVar
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from opconform.device_kernels.engine import Buffer, Engine, Formula
 from opconform.device_kernels.formulas.exponential import log
 from opconform.device_kernels.formulas.trace import INDEX, Value, fma, sqrt, where
-from opconform.device_kernels.formulas.trigonometric import cos
+from opconform.device_kernels.formulas.trigonometric import sincos
 from opconform.device_kernels.ops import gradient, kernel
 from opconform.device_kernels.ops.creation import scalar
 from opconform.device_kernels.ops.manipulation import Ints, as_tuple, copy
@@ -73,8 +73,8 @@ def uniform(engine: Engine, shape: Ints, *, low: float, high: float, seed: int, 
 
 
 @cache
-def _normal(dtype: DType) -> Formula:
-    def formula(index: Value, key: Value, mean: Value, std: Value) -> Value:
+def _normal_pair(dtype: DType) -> Formula:
+    def formula(index: Value, key: Value, mean: Value, std: Value) -> tuple[Value, ...]:
         """Box and Muller's. For float32, one word is enough for the radius and the angle."""
         if dtype == float32:
             word = _draw(index, key)
@@ -82,15 +82,19 @@ def _normal(dtype: DType) -> Formula:
         else:
             share, turn = (_fraction(_draw(2 * index + half, key), 53, dtype) for half in (0, 1))
             share += 2.0**-54
-        return fma(sqrt(-2 * log(share)) * cos(tau * turn), std, mean)
+        radius = sqrt(-2 * log(share))
+        return tuple(fma(radius * part, std, mean) for part in sincos(tau * turn))
 
     return formula
 
 
 @kernel("normal")
 def normal(engine: Engine, shape: Ints, *, mean: float, std: float, seed: int, dtype: DType | None) -> Buffer:
-    out = engine.empty(as_tuple(shape), dtype or float32)
-    return engine.map(_normal(accumulator(out.dtype)), out.dtype, INDEX, _key(seed), float(mean), float(std), out=out)
+    size, dtype = prod(as_tuple(shape)), dtype or float32
+    halves = engine.empty((2, (size + 1) // 2), dtype)
+    formula, out = _normal_pair(accumulator(dtype)), (halves[0], halves[1])
+    engine.map(formula, (dtype, dtype), INDEX, _key(seed), float(mean), float(std), out=out)
+    return halves.reshape(-1)[:size].reshape(shape)
 
 
 def _dropout(x: Value, index: Value, key: Value, threshold: Value, kept: Value) -> Value:

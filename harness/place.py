@@ -40,6 +40,7 @@ class Place:
     healthy: Callable[[], bool] = lambda: True  # asked after an exception; False replaces the process
     run_static: Callable[[Call], Any] | None = None  # runs a call on host arrays as a graph, giving host arrays
     script: Callable[[Call], str] | None = None  # source that computes `got` from the call's arrays, by their names
+    make_dense: Callable[[Any], Any] = np.ascontiguousarray  # for timing an op that the place may answer with a view
     front_end: bool = False  # the suite reaches the kernels through eager tensors and programs
     forkable: bool = True  # False for a runtime that does not survive fork()
     version: str = ""

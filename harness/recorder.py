@@ -151,12 +151,12 @@ class Recorder:
             "python": platform.python_version(),
             "numpy": numpy.__version__,
             "system": f"{platform.system()} {platform.machine()}",
-            "processor": _processor(),
+            "processor": processor(),
             "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.began)),
             "seconds": f"{time.time() - self.began:.1f}",
         }
 
 
-def _processor() -> str:
+def processor() -> str:
     match = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return match[1] if match else platform.machine()

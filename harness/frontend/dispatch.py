@@ -3,7 +3,7 @@
 from typing import Any
 
 from opconform.harness.call import Call, as_tuple
-from opconform.harness.frontend.eager import Plan, make_plan, operands_of, track
+from opconform.harness.frontend.eager import Plan, make_plan, track
 from opconform.harness.frontend.program import Variable, default_main_program
 from opconform.harness.frontend.value import state, unique_name
 from opconform.harness.op import get_op
@@ -29,7 +29,7 @@ def apply_and_plan(call: Call, name: str | None = None) -> tuple[Any, Plan | Non
         ), None
     specs, promoted = call.specs(), _promoted(call)
     plan = make_plan(promoted, specs)
-    outputs = plan(operands_of(promoted))
+    outputs = plan(promoted)
     track(promoted, outputs)
     for output in as_tuple(outputs) if name is not None else ():
         output.name = unique_name(name or call.op.name)

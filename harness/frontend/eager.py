@@ -1,12 +1,14 @@
 """Running a call on tensors."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 from opconform.harness.call import Call, as_tuple
 from opconform.harness.dtypes import FLOAT
 from opconform.harness.frontend.tensor import Meta, Tensor, get_device, meta_of, wrap
 from opconform.harness.frontend.value import Origin
+from opconform.harness.op import Op
 from opconform.harness.place import Place
 from opconform.harness.selection import select_for
 from opconform.harness.shapes import UNKNOWN, Spec
@@ -16,23 +18,18 @@ class Plan(NamedTuple):
     """A call that has been checked and matched to a kernel. It serves any operands of the same Metas."""
 
     run: Callable[..., Any]  # takes each operand's data, and then the cotangents'
-    metas: Meta | tuple[Meta, ...]
+    meta: Meta | None  # of the one array that `run` gives; None if it gives finished tensors
 
-    def __call__(self, operands: Any) -> Any:
-        results = self.run(*map(_data, operands))
-        if isinstance(self.metas, Meta):
-            return _tensor(results, self.metas)
-        return tuple(_tensor(result, meta) for result, meta in zip(as_tuple(results), self.metas, strict=True))
+    def __call__(self, call: Call) -> Any:
+        operands = [call.arguments[operand.name] for operand in call.op.operands]
+        result = self.run(*map(_data, operands), *map(_data, call.cotangents or ()))
+        return Tensor(result, self.meta) if self.meta else result
 
 
 def _data(value: Any) -> Any:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         return [each.data for each in value]
     return value.data if isinstance(value, Tensor) else value
-
-
-def _tensor(data: Any, meta: Meta) -> Tensor:
-    return Tensor(data, meta_of(meta.place, tuple(data.shape), meta.dtype, False) if UNKNOWN in meta.shape else meta)
 
 
 def place_of(call: Call) -> Place:
@@ -44,30 +41,46 @@ def place_of(call: Call) -> Place:
 
 def make_plan(call: Call, specs: Spec | tuple[Spec, ...]) -> Plan:
     """The plan keeps no tensor of the call alive."""
-    op, place, is_gradient = call.op, place_of(call), call.cotangents is not None
+    op, place = call.op, place_of(call)
     whole = call.with_arrays_for_scalars(lambda array: wrap(array, place))
-    kernel = select_for(whole, place).bind(whole)
-    names = [operand.name for operand in op.operands]
-    scalars = {name: whole.arguments[name].data for name in names if whole.arguments[name] is not call.arguments[name]}
-    arguments = call.arguments | dict.fromkeys(names)
-    args, kwargs = Call(op, arguments).split()
-    rest = args[len(names) :]
+    run = select_for(whole, place).bind(whole)
+    fixed = {
+        name: _data(value)
+        for name, value in whole.arguments.items()
+        if not op.parameters[name].is_operand or value is not call.arguments[name]
+    }
+    if fixed or call.cotangents or op.operands[-1].keyword_only:
+        run = _binder(op, tuple(fixed), len(call.cotangents or ()))(run, **fixed)
+    metas = [meta_of(place, spec.shape, spec.dtype, False) for spec in as_tuple(specs)]
+    if any(UNKNOWN in meta.shape for meta in metas):
 
-    def in_general(*data: Any) -> Any:
-        operands = dict(zip(names, data, strict=False)) | scalars
-        return Call(op, arguments | operands, data[len(names) :] if is_gradient else None).apply(kernel)
+        def tensor(data: Any, meta: Meta) -> Tensor:
+            return Tensor(data, meta_of(place, tuple(data.shape), meta.dtype, False))
+    elif isinstance(specs, tuple):
+        tensor = Tensor  # type: ignore[assignment]
+    else:
+        return Plan(run, metas[0])
+    if not isinstance(specs, tuple):
+        return Plan(lambda *data: tensor(run(*data), metas[0]), None)
 
-    def with_attributes(*data: Any) -> Any:
-        return kernel(*data, *rest, **kwargs)
+    def several(*data: Any) -> tuple[Tensor, ...]:
+        results = as_tuple(run(*data))
+        if len(results) != len(metas):
+            raise RuntimeError(f"{op.name}: the kernel gave {len(results)} outputs, not {len(metas)}")
+        return tuple(map(tensor, results, metas))
 
-    operands_lead = names == list(op.parameters)[: min(len(names), len(args))]
-    run = in_general if scalars or is_gradient or not operands_lead else with_attributes if rest or kwargs else kernel
-    metas = tuple(meta_of(place, spec.shape, spec.dtype, False) for spec in as_tuple(specs))
-    return Plan(run, metas if isinstance(specs, tuple) else metas[0])
+    return Plan(several, None)
 
 
-def operands_of(call: Call) -> list[Any]:
-    return [call.arguments[operand.name] for operand in call.op.operands] + list(call.cotangents or ())
+@cache
+def _binder(op: Op, fixed: tuple[str, ...], cotangents: int) -> Any:
+    """Makes a kernel a function of the operands alone. Spelt out, the call costs a tenth of one through `**`."""
+    gs = [f"_g{index}" for index in range(cotangents)]
+    taken = [f"_{p.name}" if p.name in fixed else p.name for p in op.operands] + gs
+    passed = [f"({', '.join(gs)})"] * bool(gs) + [
+        f"{p.name}={p.name}" if p.keyword_only else p.name for p in op.parameters.values()
+    ]
+    return eval(f"lambda {', '.join(['_kernel', *fixed])}: lambda {', '.join(taken)}: _kernel({', '.join(passed)})")
 
 
 def track(call: Call, outputs: Any) -> None:

@@ -52,6 +52,19 @@ def parser() -> argparse.ArgumentParser:
     new.add_argument("op", metavar="OP", help="its name")
     new.add_argument("--dir", default=".", help="the folder to write to (default: this one)")
 
+    bench = command(
+        "bench", "time places side by side; the first is compared with the fastest other", "--op", "--dtype", "--out"
+    )
+    bench.add_argument("--place", dest="places", action="append", metavar="P", help="default: cpu, numpy and torch:cpu")
+    bench.add_argument(
+        "--size",
+        dest="sizes",
+        action="append",
+        type=float,
+        metavar="N",
+        help="elements (default: 1e2, 1e4, 1e6 and 1.6e7)",
+    )
+
     command("ops", "list the ops and their dtypes").add_argument("--json", action="store_true", help="print JSON")
     command("places", "list the places, and say why any is not available")
     return top

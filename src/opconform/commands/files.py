@@ -1,5 +1,6 @@
-"""Finding the test files that a command was pointed at."""
+"""The test files and the output folder that a command was pointed at."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -9,6 +10,7 @@ from opconform.harness.op import all_ops
 from opconform.harness.place import import_file
 from opconform.harness.settings import Settings
 
+DEFAULT_OUT = "opconform-results"
 SUITES = Path(__file__).parents[1] / "suites"
 
 
@@ -40,3 +42,15 @@ def import_test_files(paths: Sequence[str]) -> list[ModuleType]:
             except Exception as error:
                 raise UsageError(f"{file} could not be loaded: {type(error).__name__}: {error}") from error
     return modules
+
+
+def claim_folder(name: str) -> Path:
+    """Find out now, not after the run, if its results could not be kept."""
+    folder = Path(name)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"--out {folder}: {error.strerror}") from None
+    if not os.access(folder, os.W_OK):
+        raise UsageError(f"--out {folder}: not writable")
+    return folder

@@ -11,17 +11,16 @@ from pathlib import Path
 
 import pytest
 
-from opconform.commands.files import import_test_files, test_files
+from opconform.commands.files import DEFAULT_OUT, claim_folder, import_test_files, test_files
 from opconform.harness import registry
 from opconform.harness.errors import UsageError
 from opconform.harness.op import get_op
-from opconform.harness.place import default_places, known_places, get_place
+from opconform.harness.place import default_places, get_place, known_places
 from opconform.harness.recorder import Recorder
 from opconform.harness.request import validated
 from opconform.harness.settings import OPTIONS, Settings
 from opconform.reports.terminal import Progress, print_summary
 
-DEFAULT_OUT = "opconform-results"
 _OPS_FOR_ONE_WORKER = 2  # starting workers takes longer than checking this many
 
 
@@ -53,7 +52,7 @@ def main(arguments: Namespace) -> int:
     if not (arguments.paths or arguments.hosts or settings.ops):
         settings = replace(settings, ops=_ops_of_libraries(settings.places))
     paths = test_files(arguments.paths, settings)
-    _claim_folder(Path(settings.out))
+    claim_folder(settings.out)
     for stop in (signal.SIGINT, signal.SIGTERM):  # a cancelled CI job keeps its results too
         signal.signal(stop, signal.default_int_handler)
     with Progress() as progress:
@@ -78,16 +77,6 @@ def _ops_of_libraries(places: tuple[str, ...]) -> tuple[str, ...]:
     if 0 < len(unchecked) < len(ops):
         print(f"not checked, for want of a test file: {', '.join(unchecked)}", file=sys.stderr)
     return ops
-
-
-def _claim_folder(folder: Path) -> None:
-    """Find out now, not after the run, if its results could not be kept."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"--out {folder}: {error.strerror}") from None
-    if not os.access(folder, os.W_OK):
-        raise UsageError(f"--out {folder}: not writable")
 
 
 def _pytest_arguments(arguments: Namespace, settings: Settings, files: list[Path]) -> list[str]:

@@ -67,6 +67,21 @@ def test_large_copies_cross_blocks_and_threads(dtype):
         assert_same_bits(KERNELS["reshape"](view, (-1,)), view.flatten())
 
 
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE, ids=str)
+def test_copies_of_pixels(dtype):
+    for x in (each.reshape(-1, 3) for each in fenced(3 * 1001, dtype)):
+        x[...] = noise(x.shape, dtype)
+        for view in x[::-1], x[:, ::-1], x[:, 1:], np.broadcast_to(x.reshape(-1, 1), (x.size, 2)):
+            assert_same_bits(KERNELS["reshape"](view, (-1,)), view.flatten())
+
+
+@pytest.mark.parametrize("width", [2, 3, 17, 64, 2049, 32769])
+def test_rows_of_any_width_are_taken_and_put_back(width):
+    x, order = noise((40, width), "int8"), np.arange(40)[::-1]
+    assert_same_bits(KERNELS["take"](x, order, axis=0), x[::-1])
+    assert_same_bits(KERNELS["scatter"](x, np.broadcast_to(order[:, None], x.shape), x, axis=0), x[::-1])
+
+
 def test_a_plan_is_not_shared_between_layouts_or_equal_values():
     x = noise((4, 4), "float32")
     for view in x, x.T, x.view("int32"):

@@ -13,10 +13,11 @@ from opconform.device_kernels.cpu.nest import (
     Nest,
     blocks,
     move_item,
+    piece_of,
     prefetch,
     prepare,
 )
-from opconform.device_kernels.cpu.shuffles import item_dtype, load_spaced, overlapped, transposed
+from opconform.device_kernels.cpu.shuffles import item_dtype, load_picked, load_spaced, overlapped, transposed
 from opconform.device_kernels.formulas.trace import Value
 from opconform.device_kernels.layout import Loop, coalesce
 from opconform.device_kernels.regions import Launch, Region
@@ -52,20 +53,30 @@ def _nests(target: Region, source: Region, itemsize: int) -> list[Nest]:
 def _fitted(nest: Nest, itemsize: int) -> Nest:
     """With the fastest body that can do its blocks."""
     rows, columns = nest.rows, nest.columns
+    lanes = jit.VECTOR_BYTES // itemsize
+    if rows.size >= 8 * lanes > 8 and _is_interleaved(rows, columns, itemsize):
+        steps = rows.strides[1] // itemsize, columns.strides[1] // itemsize
+        return nest._replace(body=_interleaved(itemsize, columns.size, *steps))
     if columns.strides == (itemsize, itemsize):
         size = columns.size * itemsize
-        body = (
-            _long_rows() if size >= LONG_BYTES else _stepped(1, min(1 << size.bit_length() - 1, jit.VECTOR_BYTES), 1, 1)
-        )
+        body = _long_rows() if size >= LONG_BYTES else _stepped(1, piece_of(size), 1, 1)
         return nest._replace(body=body, columns=Loop(size, (1, 1)))
     if columns.strides[0] == rows.strides[1] == itemsize and min(rows.size, columns.size) >= _side(itemsize):
         return nest._replace(body=_transposed(itemsize))
     if columns.size < min(SHORT, rows.size):
         rows, columns = columns, rows
-    steps, lanes = tuple(stride / itemsize for stride in columns.strides), jit.VECTOR_BYTES // itemsize
-    vectorized = steps in _STEPS and columns.size >= lanes > 1
-    body = _stepped(itemsize, lanes, *map(int, steps)) if vectorized else _scalar(itemsize)
-    return nest._replace(body=body, rows=rows, columns=columns)
+    target_step, source_step = (stride / itemsize for stride in columns.strides)
+    if (target_step, source_step) in _STEPS and columns.size >= lanes > 1:
+        return nest._replace(
+            body=_stepped(itemsize, lanes, int(target_step), int(source_step)), rows=rows, columns=columns
+        )
+    return nest._replace(body=_scalar(itemsize), rows=rows, columns=columns)
+
+
+def _is_interleaved(rows: Loop, columns: Loop, itemsize: int) -> bool:
+    """Whether tiny rows, such as pixels, lie end to end in the target and close together in the source."""
+    dense = columns.size <= 4 and (rows.strides[0], columns.strides[0]) == (columns.size * itemsize, itemsize)
+    return dense and abs(rows.strides[1]) / itemsize in range(1, 5) and columns.strides[1] / itemsize in (-1, 0, 1)
 
 
 def _side(itemsize: int) -> int:
@@ -138,6 +149,17 @@ def _stepped(f: Function, itemsize: int, lanes: int, target_step: int, source_st
         with f.range(0, columns.size - lanes, lanes) as at:
             move(at, filling)
         move(columns.size - lanes, filling)
+
+
+@template
+def _interleaved(f: Function, itemsize: int, width: int, row_step: int, column_step: int) -> None:
+    addresses, rows, _ = _block(f)
+    lanes, dtype = jit.VECTOR_BYTES // itemsize, item_dtype(itemsize)
+    items = [row * row_step + column * column_step for row in range(lanes) for column in range(width)]
+    with f.range(0, rows.size, lanes) as row:
+        target, source = rows.at(addresses, overlapped(row, rows.size, lanes))
+        for position, vector in enumerate(load_picked(f, source, dtype, lanes, items)):
+            f.store(target + position * jit.VECTOR_BYTES, vector, dtype)
 
 
 @template

@@ -4,7 +4,6 @@ from typing import Literal
 
 import numpy as np
 
-from opconform.device_kernels.cpu import jit
 from opconform.device_kernels.cpu.function import Function, lanes_of, template
 from opconform.device_kernels.cpu.nest import (
     BLOCK_BYTES,
@@ -14,9 +13,10 @@ from opconform.device_kernels.cpu.nest import (
     Nest,
     blocks,
     move_item,
+    piece_of,
     prepare,
 )
-from opconform.device_kernels.cpu.shuffles import item_dtype, overlapped
+from opconform.device_kernels.cpu.shuffles import item_dtype
 from opconform.device_kernels.formulas.trace import Value, const
 from opconform.device_kernels.layout import Loop, coalesce
 from opconform.device_kernels.regions import Launch, Lookup, Region
@@ -26,7 +26,6 @@ Action = Literal["gather", "scatter", "add"]
 Unit = Literal["element", "batch", "row"]  # what one check of the indices covers
 
 BATCH = 8
-SHORTEST_ROW = 8
 _INT8, _UINT64 = np.dtype(np.int8), np.dtype(np.uint64)
 _ONCE = Loop(1, (0, 0, 0))
 
@@ -46,7 +45,7 @@ def scatter(target: Lookup, updates: Region, add: bool) -> Launch:
     rows = outer.pop(outer.index(colliding[0]) if len(colliding) == 1 and colliding != [columns] else -1)
     items = BLOCK_BYTES // updates.dtype.itemsize
     height = rows.size if rows in colliding else max(items // columns.size, 1)
-    width = columns.size if columns in colliding else max(items // height, items // 32)
+    width = columns.size if columns in colliding else max(items // height, LONG_BYTES // updates.dtype.itemsize)
     nest = Nest((updates, target.base, target.indices), tuple(outer), rows, columns)
     return _launch("add" if add else "scatter", target, nest, height, width, parallel=len(colliding) <= 1)
 
@@ -57,27 +56,30 @@ def _loops(plain: Region, lookup: Lookup) -> list[Loop]:
     return [_ONCE, *coalesce(plain.shape, strides, range(plain.ndim))]
 
 
-def _unit(plain: Region, lookup: Lookup, columns: Loop) -> Unit:
+def _unit(action: Action, plain: Region, lookup: Lookup, columns: Loop) -> Unit:
     own, base, index = columns.strides
     if own != plain.dtype.itemsize:
         return "element"
-    if index == 0 and base == lookup.base.dtype.itemsize and columns.size >= SHORTEST_ROW:
+    if index == 0 and base == lookup.base.dtype.itemsize and columns.size >= (BATCH if action == "add" else 2):
         return "row"
     adjacent = len(lookup.lengths) == 1 and index == lookup.indices.dtype.itemsize
     return "batch" if adjacent and columns.size >= 4 * BATCH else "element"
 
 
 def _launch(action: Action, lookup: Lookup, nest: Nest, height: int, width: int, parallel: bool) -> Launch:
-    plain = nest.operands[0]
-    itemsize, unit = plain.dtype.itemsize, _unit(plain, lookup, nest.columns)
-    # Only a float sum needs to know more of a dtype than its size.
+    plain, nests = nest.operands[0], nest.tiled(height, width)
+    itemsize, unit = plain.dtype.itemsize, _unit(action, plain, lookup, nest.columns)
+    # Only a float sum needs to know more of a dtype than its size, and a row is moved as bytes, in pieces.
     dtype = plain.dtype if action == "add" and plain.dtype.kind not in "iu" else item_dtype(itemsize)
+    share = THREAD_BYTES // (itemsize if unit == "row" else 16)
+    if unit == "row" and action != "add":
+        nests = [each._replace(columns=each.columns._replace(size=each.columns.size * itemsize)) for each in nests]
+        dtype, share = np.dtype(f"V{piece_of(min(each.columns.size for each in nests))}"), THREAD_BYTES // 2
     kernel = _kernel(action, unit, dtype, lookup.indices.dtype, len(lookup.lengths))
     parameters = [lookup.indices.strides[-1]]
     for length, stride in zip(lookup.lengths, lookup.strides, strict=True):
         parameters += length, stride, length if lookup.wrap else 0
-    share = THREAD_BYTES // (itemsize if unit == "row" else 16)
-    return prepare(kernel, nest.tiled(height, width), share if parallel else plain.size, *parameters)
+    return prepare(kernel, nests, share if parallel else plain.size * itemsize, *parameters)
 
 
 @template
@@ -92,7 +94,7 @@ def _kernel(f: Function, action: Action, unit: Unit, dtype: DType, index_dtype: 
         elif row_length is None:
             move_item(f, target, source, dtype.itemsize)
         else:
-            _copy_row(f, target, source, row_length * dtype.itemsize)
+            _copy_row(f, target, source, row_length, dtype.itemsize)
 
     def visit(plain: Value, found: Value, indices: Value, row_length: Value | None = None) -> None:
         valid = const(True, bool_)
@@ -136,13 +138,13 @@ def _is_below(index: Value, length: Value) -> Value:
     return index.view(_UINT64) < length.view(_UINT64)
 
 
-def _copy_row(f: Function, target: Value, source: Value, size: Value) -> None:
-    inline = f.pin((size >= jit.VECTOR_BYTES) & (size < LONG_BYTES))
-    with f.when(~inline):
+def _copy_row(f: Function, target: Value, source: Value, size: Value, piece: int) -> None:
+    with f.when(size >= LONG_BYTES):
         f.copy(target, source, size)
-    with f.when(inline), f.range(0, size, jit.VECTOR_BYTES) as at:
-        at = overlapped(at, size, jit.VECTOR_BYTES)
-        move_item(f, target + at, source + at, jit.VECTOR_BYTES)
+    with f.when(size < LONG_BYTES):
+        with f.range(0, size - piece, piece) as at:
+            move_item(f, target + at, source + at, piece)
+        move_item(f, target + size - piece, source + size - piece, piece)
 
 
 def _add(f: Function, target: Value, source: Value, dtype: DType, length: Value | None) -> None:

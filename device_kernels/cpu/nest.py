@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opconform.device_kernels.cpu import jit
 from opconform.device_kernels.cpu.function import Function
 from opconform.device_kernels.cpu.runtime import launch
 from opconform.device_kernels.formulas.trace import Value, where
@@ -132,6 +133,11 @@ def prefetch(f: Function, address: Value) -> None:
     """Fetch what comes a little after an address. The hardware does not do so for a stream of masked accesses."""
     pointer = f.pure(f"inttoptr {f.emit(address + PREFETCH_BYTES)} to ptr", "ptr")
     f.lines.append(f.declare("void", "llvm.prefetch.p0", pointer, "i32 0", "i32 3", "i32 1"))
+
+
+def piece_of(size: int) -> int:
+    """The widest register, in bytes, that a row of `size` bytes fills."""
+    return min(1 << size.bit_length() - 1, jit.VECTOR_BYTES)
 
 
 def words_of(itemsize: int) -> tuple[DType, int]:

@@ -1,5 +1,7 @@
 """Moving items through vector registers, whatever their dtype."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from opconform.device_kernels.cpu.function import Function
@@ -18,19 +20,26 @@ def overlapped(index: Value, size: Value, lanes: int) -> Value:
 
 
 def load_spaced(f: Function, address: Value, dtype: DType, lanes: int, spacing: int) -> Value:
-    """Elements `spacing` items apart. Nothing is read below the lowest of them or above the highest."""
-    picked: Value
+    """Elements `spacing` items apart."""
     if spacing in (0, 1):
-        picked = f.load(address, dtype, lanes if spacing else 1)
-        return picked
-    wanted = [lane * spacing for lane in range(lanes)]
-    starts = [min(start, max(wanted) + 1 - lanes) for start in range(min(wanted), max(wanted) + 1, lanes)]
-    vectors = [f.load(address + start * dtype.itemsize, dtype, lanes) for start in starts]
-    picked = vectors[0]
-    for start, vector in zip(starts, vectors, strict=True):
-        order = [lanes + at - start if 0 <= at - start < lanes else lane for lane, at in enumerate(wanted)]
-        picked = f.shuffle(order, picked, vector)
-    return picked
+        loaded: Value = f.load(address, dtype, lanes if spacing else 1)
+        return loaded
+    return load_picked(f, address, dtype, lanes, [lane * spacing for lane in range(lanes)])[0]
+
+
+def load_picked(f: Function, address: Value, dtype: DType, lanes: int, items: Sequence[int]) -> list[Value]:
+    """The items at these distances, a vector for every `lanes` of them. Nothing beyond the outermost is read."""
+    last = max(items) + 1 - lanes
+    starts = [*range(min(items), last, lanes), last]
+    loaded = [f.load(address + start * dtype.itemsize, dtype, lanes) for start in starts]
+    vectors = []
+    for first in range(0, len(items), lanes):
+        picked, wanted = loaded[0], items[first : first + lanes]
+        for start, vector in zip(starts, loaded, strict=True):
+            order = [lanes + at - start if 0 <= at - start < lanes else lane for lane, at in enumerate(wanted)]
+            picked = f.shuffle(order, picked, vector) if max(order) >= lanes else picked
+        vectors.append(picked)
+    return vectors
 
 
 def transposed(f: Function, vectors: list[Value]) -> list[Value]:

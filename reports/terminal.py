@@ -28,8 +28,8 @@ _REDRAW_SECONDS, _LOG_SECONDS = 0.1, 15
 class Progress:
     """A bar on a terminal, and a line now and then in a log. It starts no thread, since the process may fork."""
 
-    def __init__(self) -> None:
-        self.console = Console(file=sys.stderr, highlight=False)
+    def __init__(self, noun: str = "test") -> None:
+        self.noun, self.console = noun, Console(file=sys.stderr, highlight=False)
         self.began = self.shown = time.monotonic()
         self.bar = None
         if self.console.is_interactive:
@@ -54,7 +54,7 @@ class Progress:
         if now - self.shown < (_REDRAW_SECONDS if self.bar else _LOG_SECONDS):
             return
         self.shown = now
-        status = f"{done:,} of {counted(total, 'test')}, {failing:,} failing, {now - self.began:.0f} s"
+        status = f"{done:,} of {counted(total, self.noun)}, {failing:,} failing, {now - self.began:.0f} s"
         if self.bar:
             from rich.columns import Columns
             from rich.progress_bar import ProgressBar

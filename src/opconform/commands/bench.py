@@ -53,7 +53,7 @@ def main(arguments: Namespace) -> int:
         )
     )
     jobs = [(*each, size) for each in _variants(chosen) for size in sizes]
-    with Progress("workloads") as progress, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+    with Progress("workload") as progress, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         try:
             record.copy_bandwidth = _copy_bandwidth(places, max(*sizes, SIZES[-1]))
             for done, job in enumerate(jobs):

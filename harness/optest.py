@@ -222,6 +222,8 @@ def _cotangents(slots: Slots, output_names: list[str], own: Any) -> tuple[Any, .
     named = [
         index for name in output_names for index in _position(name, known, "output") if specs[index].dtype in FLOAT
     ]
+    if not named:
+        raise ValueError(f"output_names={output_names} has no floating output, so there is no gradient")
     chosen = dict(
         zip(named, [None] * len(named) if own is None else map(slots.output_view, as_tuple(own)), strict=True)
     )

@@ -33,7 +33,7 @@ class Taps(NamedTuple):
     def backward(self, g: Array) -> Array:
         totals = np.zeros(with_length(g.shape, self.axis, self.length), g.dtype)
         for tap, cells in enumerate(self.cells.T):
-            np.add.at(totals, (*[slice(None)] * self.axis, cells), self._weighted(g, tap))
+            np.add.at(totals.swapaxes(0, self.axis), cells, self._weighted(g, tap).swapaxes(0, self.axis))
         return totals
 
 
@@ -47,7 +47,7 @@ def _positions(inputs: int, outputs: int, align_corners: bool) -> Array:
     index = np.arange(outputs, dtype=np.longdouble)
     if align_corners:
         return index * (inputs - 1) / max(outputs - 1, 1)
-    return np.clip(((2 * index + 1) * inputs - outputs) / (2 * outputs), 0, inputs - 1)
+    return np.asarray(((2 * index + 1) * inputs - outputs) / (2 * outputs)).clip(0, inputs - 1)
 
 
 def taps(shape: Shape, *, size: Pair, mode: str, align_corners: bool, layout: str) -> list[Taps]:

@@ -22,7 +22,7 @@ def bounded(slack: Any) -> Allowed:
 
 
 def sums(trial: Trial, *args: Any, roundings_per_term: int = 0, **kwargs: Any) -> list[Allowed]:
-    """Summation in any order. The reference gives each sum's magnitude on absolute values, and its length on ones."""
+    """Summation in any order. On absolute values the reference gives each sum's magnitude; on flags, its terms."""
     call = trial.call
     if not is_inexact(trial.dtype):
         return [Allowed()] * len(trial.wants)
@@ -37,7 +37,7 @@ def sums(trial: Trial, *args: Any, roundings_per_term: int = 0, **kwargs: Any) -
         bounded(
             summation_error(trial, size * (1 + read_error), terms, roundings_per_term, integers) + read_error * size
         )
-        for size, terms in zip(on(finite_size), on(lambda array: np.ones(array.shape)), strict=True)
+        for size, terms in zip(on(finite_size), on(lambda array: (array != 0) * 1.0), strict=True)
     ]
 
 

@@ -17,7 +17,7 @@ def move(infer: Callable[..., Any], **fields: Any) -> Callable[[Function], Funct
     """Declare an op that is exact in every dtype, and whose gradient moves the cotangent back."""
 
     def declare(reference: Function) -> Function:
-        defaults = {"dtypes": ALL, "gradient": adjoint(reference), "computes_in": native}
+        defaults: dict[str, Any] = {"dtypes": ALL, "gradient": adjoint(reference), "computes_in": native}
         return op(infer=infer, **(defaults | fields))(reference)
 
     return declare

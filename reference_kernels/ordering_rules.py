@@ -18,10 +18,11 @@ def stable_order(x: Array, axis: int, descending: bool) -> Array:
     """NaN is the largest, the zeros tie, and ties keep their order."""
     if not descending:
         return np.argsort(x, axis, stable=True)
-    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, stable=True), axis)
+    backwards: Array = np.argsort(np.flip(x, axis), axis, stable=True)
+    return np.asarray(x.shape[axis] - 1 - np.flip(backwards, axis))
 
 
-def _by_property(trial: Trial, broken: Callable[..., str | None]) -> list[Allowed]:
+def _by_property(trial: Trial, broken: Callable[..., str | None], gives_values: bool = True) -> list[Allowed]:
     """`broken(read, *outputs)` names a property that fails. `read` gives values as the place may compare them."""
     wide = next(trial.call.arrays())[1].dtype
 
@@ -33,11 +34,18 @@ def _by_property(trial: Trial, broken: Callable[..., str | None]) -> list[Allowe
         flushes = "flushes_subnormals" in trial.traits and is_inexact(wide)
         return problem and (broken(flushed, *outputs) if flushes else problem)
 
-    indices = exact_indices(trial).dtypes
-    return [
-        Allowed(any_shape=True, holds=holds, dtypes=() if is_values else indices)
-        for is_values in (trial.call.op.name != "argsort", *[False] * (len(trial.wants) - 1))
-    ]
+    values = Allowed(any_shape=True, holds=holds)
+    indices = replace(values, dtypes=exact_indices(trial).dtypes)
+    return [values] * gives_values + [indices] * (len(trial.wants) - gives_values)
+
+
+def _invented_zero(got: Array, x: Array, axis: int) -> str | None:
+    """Where both zeros are present, either may stand for the other, as in a network of minima and maxima."""
+    for sign, zero in enumerate(("+0", "-0")):
+        found, present = (((each == 0) & (np.signbit(each) == sign)).any(axis) for each in (got, x))
+        if np.any(found & ~present):
+            return f"there is a {zero} among the results, and none among the elements that they come from"
+    return None
 
 
 def _wrong_shape(trial: Trial, *outputs: Array) -> str | None:
@@ -79,14 +87,12 @@ def _unstable(values: Array, indices: Array, axis: int) -> str | None:
 
 
 def sorted_values(trial: Trial, x: Array, *, axis: int, descending: bool, stable: bool) -> list[Allowed]:
-    def negative_zeros(values: Array) -> Any:
-        return np.count_nonzero((values == 0) & np.signbit(values), axis)
-
     def broken(read: Read, out: Array) -> str | None:
-        if problem := _wrong_shape(trial, out) or _misplaced(trial, read(out), read(trial.want), axis, descending):
-            return problem
-        lost = stable and np.any(negative_zeros(read(out)) != negative_zeros(read(x)))
-        return "a zero changed its sign" if lost else None
+        return (
+            _wrong_shape(trial, out)
+            or _misplaced(trial, read(out), read(trial.want), axis, descending)
+            or _invented_zero(read(out), read(x), axis)
+        )
 
     return _by_property(trial, broken)
 
@@ -98,7 +104,7 @@ def sorting_indices(trial: Trial, x: Array, *, axis: int, descending: bool, stab
         got, want = (np.take_along_axis(read(x), order, axis) for order in (out, trial.want))
         return _misplaced(trial, got, want, axis, descending) or (_unstable(got, out, axis) if stable else None)
 
-    return _by_property(trial, broken)
+    return _by_property(trial, broken, gives_values=False)
 
 
 def top_elements(trial: Trial, x: Array, k: int, *, axis: int, largest: bool) -> list[Allowed]:
@@ -108,7 +114,7 @@ def top_elements(trial: Trial, x: Array, k: int, *, axis: int, largest: bool) ->
         picked, values = np.take_along_axis(read(x), indices, axis), read(values)
         if not same(picked, values).all():
             return f"the value at {list(first_of(~same(picked, values)))} is not the one that its index points to"
-        if problem := _misplaced(trial, values, read(trial.want), axis, False):
+        if problem := _misplaced(trial, values, read(trial.want), axis, False) or _invented_zero(values, read(x), axis):
             return problem
         if "unordered_ties" in trial.traits:
             return None
@@ -180,7 +186,7 @@ def _not_the_set(x: Array, parts: tuple[str, ...], read: Read, values: Array, *o
         inverse = got["inverse"].ravel()
         if ((inverse < 0) | (inverse >= values.size)).any() or not same(values[inverse], flat).all():
             return "values[inverse] is not x"
-    return None
+    return _invented_zero(values, flat, 0)
 
 
 def unique_elements(*parts: str) -> Callable[[Trial, Array], list[Allowed]]:

@@ -77,7 +77,8 @@ def infer(x: Spec, **attrs: Any) -> Spec:
 
 def max_rule(trial: Trial, x: Array, **attrs: Any) -> Allowed:
     """Exact, but the larger of -0 and +0 is either."""
-    return Allowed(any_zero_sign=(Pool(x, **attrs).sums((x == 0) & np.signbit(x)) > 0))
+    negative, positive = (Pool(x, **attrs).sums((x == 0) & (np.signbit(x) == sign)) > 0 for sign in (True, False))
+    return Allowed(any_zero_sign=negative & positive)
 
 
 def max_gradient(g: Array, x: Array, **attrs: Any) -> Array:

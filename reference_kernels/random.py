@@ -147,6 +147,10 @@ def _dropout_rule(trial: Trial, x: Array, *_: Array, p: float, training: bool, s
     return Allowed(ulps=ulps, also=[x / (1 - p), np.zeros_like(x), 0 * x], any_zero_sign=True, holds=holds)
 
 
+def _dropout_gradient(g: Array, x: Array, **attrs: Any) -> Any:
+    return dropout(g, **attrs)
+
+
 def _keeps_its_mask(call: Call, outputs: tuple[Array, ...], run: Run) -> str | None:
     if call.cotangents is None:
         return _ill_seeded(call, outputs[0], run, outputs[0][_telling(call.arguments["x"])] == 0)
@@ -159,7 +163,7 @@ def _keeps_its_mask(call: Call, outputs: tuple[Array, ...], run: Run) -> str | N
     FLOAT,
     _dropout_rule,
     infer=_dropout_spec,
-    gradient=Gradient(lambda g, x, **attrs: dropout(g, **attrs), _dropout_rule),
+    gradient=Gradient(_dropout_gradient, _dropout_rule),
     across_calls=_keeps_its_mask,
     may_alias=True,
 )

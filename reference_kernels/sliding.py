@@ -91,7 +91,7 @@ def _canvas(x: Array, both: list[Slide], fill: float) -> tuple[Array, Array]:
     """A filled array with room for the padding, as two views: the input's part, and the windows."""
     rows, columns = both
     canvas = np.full((*x.shape[:2], rows.padded_length, columns.padded_length), fill, x.dtype)
-    view = sliding_window_view(canvas, (rows.span, columns.span), (2, 3), writeable=True)  # type: ignore[call-overload]
+    view = sliding_window_view(canvas, (rows.span, columns.span), (2, 3), writeable=True)
     view = view[:, :, :: rows.stride, :: columns.stride, :: rows.dilation, :: columns.dilation]
     inside = canvas[:, :, rows.before :, columns.before :][:, :, : rows.length, : columns.length]
     return inside, view[:, :, : rows.count, : columns.count]

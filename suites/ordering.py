@@ -52,6 +52,9 @@ def zeros(draw: Draw) -> Any:
     return draw.pick([-0.0, 0.0, 1.0, -0.0, 0.0])
 
 
+_NEGATIVE_ZEROS = fills.named("negative_zeros", lambda draw: draw.pick([-0.0, 1.0, -0.0, -1.0]))
+
+
 def close(draw: Draw) -> Any:
     """Clusters of neighbours all over the range, which a narrower key or a tolerance would merge."""
     centres = replace(draw, shape=(8,)).values(fills.wide)
@@ -61,7 +64,7 @@ def close(draw: Draw) -> Any:
 def _kinds(dtype: DType) -> list[Fill]:
     kinds = [assorted, fills.small_integers, fills.near_ties, close, fills.wide, fills.specials, fills.negative]
     kinds += [fills.equal, _arranged("ascending", numbers), _arranged("descending", numbers, -1)]
-    return kinds + [zeros, fills.constant(np.nan)] * is_inexact(dtype)
+    return kinds + [zeros, _NEGATIVE_ZEROS, fills.constant(np.nan)] * is_inexact(dtype)
 
 
 def _with_one_extreme(dtype: DType) -> Iterator[Fill]:

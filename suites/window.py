@@ -83,7 +83,7 @@ def convolution_cases(op: Op, dtype: DType) -> Iterator[Case]:
         yield over("output", (1, 3, 6, 19), 4, (3, 3), turn, padding=1, fill=fill, weights=fills.normal)
     for turn, fill in enumerate([fills.wide, fills.near_ties, fills.mixed]):
         yield over("output", (1, 8, 4, 9), 8, (1, 1), 3 * turn, fill=fill, weights=one_tap)
-    yield over("output", (1, 16, 4, 9), 16, (3, 3), fill=sparse, weights=fills.near_ties)
+    yield over("output", (1, 16, 4, 9), 16, (3, 3), fill=sparse, weights=fills.normal)
     yield over("output", (1, 8, 1, 5), 2, (1, 1), fill=large, weights=fills.constant(0.125))
     yield over("output", (1, 2100, 1, 3), 2, (1, 1), fill=fills.constant(1), weights=fills.constant(1))
     yield over("output", (1, 1, 263, 257), 1, (2, 1), fill=_ramp)

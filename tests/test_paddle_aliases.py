@@ -73,6 +73,8 @@ PORTS = [
     ("softmax", X, {"axis": -1, "use_cudnn": False, "use_mkldnn": False}, SOFTMAX),
     ("logsumexp", X, {"axis": [1], "keepdim": False}, np.log(np.exp(X).sum(1))),
     ("sum", {"X": [("x0", X), ("x1", Y)]}, {"use_mkldnn": False}, X + Y),
+    ("mean", X, {}, np.array([X.mean()])),
+    ("squared_l2_norm", X, {}, np.array([(X * X).sum()])),
     ("sum", X, {"axis": 1}, X.sum(1)),
     ("arg_max", X, {"axis": 1}, X.argmax(1)),
     ("arg_min", X, {"axis": 0, "flatten": True}, X.argmin()),
@@ -216,7 +218,7 @@ def test_a_ported_class_passes_and_can_fail(port, ledger):
     test = ported(*port)
     test.check_output_with_place("reference", no_check_set=test.outputs.keys() & SHAPE, check_pir=True)
     assert [result.verdict for result in ledger][:2] == ["pass", "pass"]
-    if test._slots().call.op.gradient and test._slots().call.differentiable():
+    if test._slots().call.op.gradient and test._slots().call.differentiable() and port[2].get("out_dtype") != 2:
         main = next(iter(test._slots().outputs))
         test.check_grad_with_place("reference", [next(iter(test.inputs))], main, check_dygraph=True)
     right = test.outputs

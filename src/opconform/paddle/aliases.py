@@ -81,6 +81,8 @@ ALIASES: dict[str, Alias] = {
     "hard_swish": _renamed("hard_swish", "X", fixed={"threshold": 6.0, "scale": 6.0, "offset": 3.0}),
     **{f"reduce_{op}": reducing(op) for op in ("sum", "mean", "max", "min", "prod", "all", "any")},
     "logsumexp": reducing("logsumexp", "axis", "keepdim"),
+    "mean": _renamed("mean", "X"),
+    "squared_l2_norm": _renamed("squared_l2_norm", "X"),
     "sum": _renamed("add_n", "X"),
     "arg_max": locating("argmax"),
     "arg_min": locating("argmin"),
@@ -135,9 +137,11 @@ def _is_in_our_terms(
     op_type: str, inputs: Mapping[str, Any], attrs: Mapping[str, Any], outputs: Mapping[str, Any]
 ) -> bool:
     """Where the op has one name in both, it takes a slot or an attribute that is Paddle's alone to mean Paddle's."""
-    if (op := all_ops().get(op_type)) is None or _EXTRA_OUTPUTS.get(op_type) in map(str.lower, outputs):
+    if (op := all_ops().get(op_type)) is None or _EXTRA_OUTPUTS.get(op_type, "") in map(str.lower, outputs):
         return False
     if op_type == "split" and -1 in np.ravel(attrs.get("sections", ())):
+        return False
+    if op_type in ("mean", "squared_l2_norm") and not attrs and any(np.shape(out) == (1,) for out in outputs.values()):
         return False
     if op_type == "sum":
         return not any(isinstance(value, list) for value in inputs.values())

@@ -31,6 +31,11 @@ _MOVES |= {"broadcast_to", "concatenate", "stack", "take", "take_along_axis", "r
 _MOVES |= {"triu", "sliding_window_view"}
 
 
+def _of_finite(value: Any, error: Any) -> Any:
+    """A special value has no error. A NaN error is zero times an unbounded one, and stays unbounded."""
+    return np.where(np.isfinite(value), np.fmin(error, np.inf), 0)
+
+
 @dataclass
 class Arithmetic:
     """The machine that an algorithm runs on. With `saturates`, a step that overflows its dtype gives infinity."""
@@ -62,7 +67,7 @@ class Arithmetic:
             self.overflowed |= bool(overflows.any())
             if self.saturates:
                 value = np.where(overflows, np.copysign(np.inf, value), value)
-            error = np.where(np.isfinite(value), np.fmax(error, 0), 0)
+            error = _of_finite(value, error)
         return Estimate(value, error, self)
 
     def summed(self, value: Any, carried: Any, magnitude: Any, terms: Any, roundings: int, *of: Estimate) -> Estimate:
@@ -71,7 +76,7 @@ class Arithmetic:
         error = carried + summation_error(self.trial, magnitude + carried, terms, roundings, integers)
         if self.dtype != self.trial.accumulator:
             return self.rounded(value, error)
-        return Estimate(value, np.where(np.isfinite(value), np.fmax(error, 0), 0), self)
+        return Estimate(value, _of_finite(value, error), self)
 
 
 class Estimate(NDArrayOperatorsMixin):
@@ -134,7 +139,8 @@ class Estimate(NDArrayOperatorsMixin):
         if name in ("add", "subtract"):
             return machine.rounded(ufunc(*values), x.error + y.error)
         if name in ("multiply", "square"):
-            return machine.rounded(ufunc(*values), np.abs(x.value) * y.error + x.error * (np.abs(y.value) + y.error))
+            terms = np.abs(x.value) * y.error, x.error * (np.abs(y.value) + y.error)
+            return machine.rounded(ufunc(*values), np.fmax(terms[0], 0) + np.fmax(terms[1], 0))  # 0 * inf adds nothing
         if name == "divide":
             value = ufunc(*values)
             carried = (x.error + np.abs(value) * y.error) / np.maximum(np.abs(y.value) - y.error, 0)
@@ -204,12 +210,16 @@ def analysed(error: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callab
             if not isinstance(x, Estimate):
                 return function(x, *args)
             value = np.asarray(function(x.value, *args))
-            bound = error(x, value, *args)
-            return Estimate(value, np.where(np.isnan(bound), np.inf, bound), x.arithmetic)
+            return Estimate(value, _of_finite(value, error(x, value, *args)), x.arithmetic)
 
         return either
 
     return decorate
+
+
+def analyse(trial: Trial, *stable: Callable[..., Any], **options: bool) -> Allowed:
+    """What `algorithms` allows for the one output of a call, for a rule that adds to it."""
+    return algorithms(*stable, **options)(trial)[0]  # type: ignore[index]
 
 
 def algorithms(*stable: Callable[..., Any], in_accumulator: bool = False, may_overflow: bool = False) -> Rule:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from opconform.harness.bounds import Allowed, Trial
-from opconform.harness.dtypes import FLOAT, Array, bool_
-from opconform.harness.estimate import algorithms
+from opconform.harness.dtypes import FLOAT, Array, bool_, float_format
+from opconform.harness.estimate import algorithms, analyse
 from opconform.harness.op import Gradient, op
 from opconform.harness.shapes import Spec, broadcast_shapes
 from opconform.harness.signature import AnyArray
@@ -53,10 +53,12 @@ def _scores(query: Any, key: Any, mask: Any, causal: bool, scale: float | None) 
 
 
 def _attention_rule(trial: Trial, query: Array, key: Array, value: Array, mask: Any, **attrs: Any) -> Allowed:
-    """Whether a NaN reaches the rows from which it is masked depends on the algorithm, as does any infinity's effect."""
-    (allowed,) = algorithms()(trial)  # type: ignore[misc]
+    """It depends on the algorithm whether a masked NaN reaches a row, and what any infinity does."""
+    allowed = analyse(trial)
     unusual = (lambda x: ~np.isfinite(x)) if attrs["causal"] or mask is not None else np.isinf
     free = lane_any(np.isinf(query), -1) | lane_any(unusual(key), _HEAD) | lane_any(unusual(value), _HEAD)
+    # A fused kernel adds up the values before it divides by the total weight.
+    free = free | (2 * lane_sum(np.abs(value), -2) > float_format(trial.accumulator).max)
     if mask is not None or not key.shape[-2]:
         free = free | indeterminate(
             _scores(np.zeros_like(query[..., :1]), np.zeros_like(key[..., :1]), mask, **attrs), -1

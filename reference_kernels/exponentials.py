@@ -47,7 +47,7 @@ def _weights_error(x: Estimate, weights: Array, axis: Axes, rescaled: bool = Fal
     error = np.where(
         exponent < 1, weights * np.expm1(np.minimum(exponent, 1)), np.exp(np.minimum(shifted + exponent, 0))
     )
-    return np.where(np.isfinite(total), error + 4 * trial.underflow, np.inf)
+    return error + 4 * trial.underflow
 
 
 @analysed(_weights_error)
@@ -60,7 +60,7 @@ def softmax_weights(x: Array, axis: Axes, rescaled: bool = False) -> Any:
 def _log_total_error(x: Estimate, result: Array, axis: Axes) -> Any:
     trial, total = x.arithmetic.trial, _log_errors(x, axis)[-1]
     floor = 2.0**-21 if trial.factor_roundoff else 0  # a hardware logarithm bounds its absolute error
-    return np.where(np.isfinite(result), total + floor + 2 * trial.budget("log") * trial.roundoff * (result + total), 0)
+    return total + floor + 2 * trial.budget("log") * trial.roundoff * (result + total)
 
 
 @analysed(_log_total_error)

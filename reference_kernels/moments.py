@@ -15,9 +15,14 @@ def _update_growth(trial: Trial, length: int) -> Any:
     return trial.growth(length + 2 * (2 + 2 * trial.budget("divide", trial.accumulator)))
 
 
-def _unless_overflowing(x: Estimate, value: Array, error: Any, largest_step: Any) -> Any:
-    overflows = largest_step > float_format(x.arithmetic.trial.accumulator).max
-    return np.where(np.isfinite(value), np.where(overflows, np.inf, error), 0)
+def _unless_overflowing(trial: Trial, error: Any, largest_step: Any) -> Any:
+    return np.where(largest_step > float_format(trial.accumulator).max, np.inf, error)
+
+
+def powers_may_overflow(trial: Trial, x: Array, axis: Axes, power: int) -> Any:
+    """The lanes in which that power of the sum of the deviations may leave the accumulator's range."""
+    largest = np.max(np.abs(x), axis=axis, keepdims=True, initial=0)
+    return 4 * lane_length(x.shape, axis) * largest > float_format(trial.accumulator).max ** (1 / power)
 
 
 def _average_error(x: Estimate, mean: Array, axis: Axes) -> Any:
@@ -26,7 +31,7 @@ def _average_error(x: Estimate, mean: Array, axis: Axes) -> Any:
     magnitude, growth = lane_sum(np.abs(x.value), axis) + carried, _update_growth(trial, length)
     error = (carried + growth * magnitude) / length + length * trial.underflow_in(trial.accumulator)
     error = error + 2 * trial.roundoff * np.abs(mean) + trial.underflow
-    return _unless_overflowing(x, mean, error, 2 * magnitude)
+    return _unless_overflowing(trial, error, 2 * magnitude)
 
 
 @analysed(_average_error)
@@ -40,7 +45,7 @@ def _squares_error(x: Estimate, result: Array, axis: Axes, divisor: float) -> An
     steps = 2 + 3 * 2 * trial.budget("divide")  # twice for a term scaled by the largest, and once for the divisor
     relative = np.expm1(steps * trial.roundoff + trial.growth(terms))
     error = relative * result + (terms / divisor + 1) * trial.underflow
-    return _unless_overflowing(x, result, error, (result + error) * divisor)
+    return _unless_overflowing(trial, error, (result + error) * divisor)
 
 
 @analysed(_squares_error)
@@ -58,7 +63,7 @@ def _variance_error(x: Estimate, result: Array, axis: Axes, divisor: float) -> A
     error = error + relative * (squares + error) + (length + divisor) * trial.underflow
     # Merging two parts squares the gap between their means, and may multiply by both counts before it divides.
     largest_step = np.maximum(2 * (squares + error) * length, 2 * norm * np.sqrt(length))
-    return _unless_overflowing(x, result, error / divisor, largest_step)
+    return _unless_overflowing(trial, error / divisor, largest_step)
 
 
 @analysed(_variance_error)
@@ -74,10 +79,10 @@ def _inverse_root_error(x: Estimate, result: Array, epsilon: float) -> Any:
     steps = 1 + 2 * max(trial.budget("sqrt") + 2 * trial.budget("divide"), trial.budget("rsqrt"))
     error = (1 + np.expm1(steps * trial.roundoff)) / np.sqrt(lowest) - result + trial.underflow
     error = np.maximum(error, result - 1 / np.sqrt(x.value + x.error + shift.value + shift.error))
-    return np.where(np.isfinite(result), np.where(np.isinf(x.error), np.inf, error), 0)
+    return np.where(np.isinf(x.error), np.inf, error)
 
 
 @analysed(_inverse_root_error)
 def inverse_root(x: Array, epsilon: float) -> Any:
-    """1 / sqrt(x + epsilon) for an x that is never computed as negative; to multiply by, or to divide by its inverse."""
+    """1 / sqrt(x + epsilon) for an x that never comes out negative. Dividing by the root is covered too."""
     return 1 / np.sqrt(x + epsilon)

@@ -9,12 +9,12 @@ import numpy as np
 
 from opconform.harness.bounds import Allowed, Trial, amended
 from opconform.harness.dtypes import FLOAT, Array, Shape
-from opconform.harness.estimate import algorithms
+from opconform.harness.estimate import algorithms, analyse
 from opconform.harness.op import Gradient, op
 from opconform.harness.shapes import Spec, normalize_axis, sum_to_shape
 from opconform.reference_kernels.exponentials import indeterminate, log_weights, softmax_weights
-from opconform.reference_kernels.lanes import infinite_lanes, lane_length, lane_sum
-from opconform.reference_kernels.moments import average, inverse_root, sum_of_squares, variance
+from opconform.reference_kernels.lanes import lane_length, lane_sum
+from opconform.reference_kernels.moments import average, inverse_root, powers_may_overflow, sum_of_squares, variance
 
 Layout: TypeAlias = Literal["NCHW", "NHWC"]
 
@@ -25,7 +25,7 @@ def _infer_softmax(x: Spec, *, axis: int) -> Spec:
 
 
 def _softmax_rule(trial: Trial, x: Array, *, axis: int) -> Allowed:
-    (allowed,) = algorithms()(trial)  # type: ignore[misc]
+    allowed = analyse(trial)
     free, length = indeterminate(x, axis), x.shape[axis]
     # Each weight is its term over the total of the terms, which two passes may compute apart.
     limit = lane_sum(allowed.slack, axis) + trial.roundoff + length * trial.underflow
@@ -86,6 +86,10 @@ class _Norm(NamedTuple):
     @property
     def length(self) -> int:
         return lane_length(self.x.shape, self.axes)
+
+    def spread(self, values: Any, shape: Shape) -> Any:
+        """Values that broadcast against this x, in the shape of the operand."""
+        return np.broadcast_to(values, self.x.shape).reshape(shape)
 
     def mean_and_scale(self) -> tuple[Any, Any]:
         if self.statistics:
@@ -157,18 +161,19 @@ def _norm_op(arrange: Callable[..., _Norm], infer: Callable[..., Spec], operands
 
     def rule(trial: Trial, x: Array, *args: Any, **attrs: Any) -> Allowed:
         norm = arrange(x, *args, **attrs)
-        (allowed,) = algorithms(*map(output, forms(norm)))(trial)  # type: ignore[misc]
+        allowed = analyse(trial, *map(output, forms(norm)), may_overflow=bool(norm.statistics))
         if norm.statistics:
             return allowed
+        reach = norm.spread(np.fmin(norm.reach(trial), np.inf), x.shape)
+        free = norm.spread(powers_may_overflow(trial, norm.x, norm.axes, 2), x.shape)
+        return replace(allowed, free=free, within=(-reach, reach))
 
-        def like_x(values: Any) -> Any:
-            return np.broadcast_to(values, norm.x.shape).reshape(x.shape)
-
-        reach = like_x(np.where(np.isnan(reach := norm.reach(trial)), np.inf, reach))
-        return replace(allowed, free=like_x(infinite_lanes(norm.x, norm.axes)), within=(-reach, reach))
-
-    def gradient_rule(trial: Trial, g: Array, *args: Any, **attrs: Any) -> Any:
-        return algorithms(*map(gradient, forms(arrange(*args, **attrs))))(trial)
+    def gradient_rule(trial: Trial, g: Array, x: Array, *args: Any, **attrs: Any) -> Any:
+        """The usual formula for dx has the cube of the scale, which underflows long before dx does."""
+        norm = arrange(x, *args, **attrs)
+        dx, *others = algorithms(*map(gradient, forms(norm)))(trial)  # type: ignore[misc]
+        free = None if norm.statistics else norm.spread(powers_may_overflow(trial, norm.x, norm.axes, 3), x.shape)
+        return [replace(dx, free=free), *others]
 
     return op(FLOAT, rule, infer=infer, gradient=Gradient(gradient(False), gradient_rule, operands))
 

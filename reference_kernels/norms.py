@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from opconform.harness.bounds import Allowed, Trial
-from opconform.harness.dtypes import Array
-from opconform.harness.estimate import algorithms
+from opconform.harness.dtypes import Array, float_format
+from opconform.harness.estimate import analyse
 from opconform.harness.op import Gradient
 from opconform.reference_kernels.extremum_rules import any_shares, even_shares
 from opconform.reference_kernels.lanes import Axes, lane_any, lane_sum, per_lane
@@ -39,8 +39,7 @@ def norm_rule(trial: Trial, x: Array, *, axis: Axes, keepdims: bool, ord: float)
     if ord == 0 or math.isinf(ord):
         return Allowed()
     stable = [trial.call.op.reference] + [_scaled_norm] * (ord not in (1, 2))  # `sum_of_squares` covers both
-    (allowed,) = algorithms(*stable)(trial)  # type: ignore[misc]
-    return replace(allowed, within=(0, np.inf))
+    return analyse(trial, *stable)
 
 
 def _shares(x: Array, axis: Axes, ord: float) -> Any:
@@ -72,11 +71,12 @@ def _gradient_rule(trial: Trial, g: Array, x: Array, *, axis: Axes, ord: float, 
     g = per_lane(g, x, axis)
     if math.isinf(ord):
         return any_shares(trial, g, _shares(x, axis, ord), axis, np.sign(x))
-    (allowed,) = algorithms(_gradient, *[_gradient_of_powers] * (ord not in (0, 1)))(trial)  # type: ignore[misc]
+    allowed = analyse(trial, _gradient, *[_gradient_of_powers] * (ord not in (0, 1)))
     if ord < 1:  # not convex, so that a zero is a pole and no kink
         return replace(allowed, free=lane_any((x == 0) | ~np.isfinite(x), axis) & (ord != 0))
     slack = np.where(lane_any(x != 0, axis), allowed.slack, np.abs(g))
-    return replace(allowed, slack=slack, free=lane_any(~np.isfinite(x), axis))
+    overflows = ~(2 * norm(x, axis, ord) <= float_format(trial.dtype).max)  # a kernel may start from the rounded norm
+    return replace(allowed, slack=slack, free=overflows)
 
 
 NORM_GRADIENT = Gradient(_gradient, _gradient_rule)

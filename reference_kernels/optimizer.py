@@ -14,14 +14,17 @@ from opconform.harness.shapes import Spec
 from opconform.reference_kernels.lanes import one_shape
 
 
-def _in_range(*stable: Callable[..., Any]) -> Rule:
-    """An element is free if an operand is infinite, or so large that a step such as its square may overflow."""
+def _in_range(*stable: Callable[..., Any], power: int) -> Rule:
+    """All is free where that power of a gradient or a first moment may overflow the accumulator.
 
-    def rule(trial: Trial, *operands: Array, **attrs: Any) -> list[Allowed]:
-        largest = np.fmax.reduce(np.abs(operands))
-        limit = float_format(trial.dtype).max / 4
-        free = (largest > limit) | ((np.square(operands[1]) > limit) & ("beta2" in attrs))
-        return [replace(each, free=free) for each in algorithms(*stable, may_overflow=True)(trial)]  # type: ignore[union-attr]
+    A parameter is also free where such a power overflows the dtype, in which the new state may be read back.
+    """
+
+    def rule(trial: Trial, param: Array, grad: Array, *state: Array, **attrs: Any) -> list[Allowed]:
+        largest = np.fmax.reduce(np.abs([param, grad**power, state[0] ** power, state[-1]]))
+        param_free, free = (largest > float_format(each).max / 4 for each in (trial.dtype, trial.accumulator))
+        first, *rest = algorithms(*stable)(trial)  # type: ignore[misc]
+        return [replace(first, free=param_free), *(replace(each, free=free) for each in rest)]
 
     return rule
 
@@ -42,7 +45,7 @@ def _momentum_term_by_term(
 
 @op(
     FLOAT,
-    _in_range(lambda *args, **attrs: momentum(*args, **attrs), _momentum_term_by_term),
+    _in_range(lambda *args, **attrs: momentum(*args, **attrs), _momentum_term_by_term, power=1),
     infer=lambda param, grad, velocity, **_: (one_shape(param=param, grad=grad, velocity=velocity),) * 2,
 )
 def momentum(
@@ -94,7 +97,7 @@ def _kept(like: Any, *, learning_rate: float, weight_decay: float, **_: Any) -> 
     return 1 - like.dtype.type(learning_rate) * weight_decay
 
 
-_ADAM_RULE = _in_range(_adam_step, lambda *args, **attrs: _adam_step(*args, interpolating=True, **attrs))
+_ADAM_RULE = _in_range(_adam_step, lambda *args, **attrs: _adam_step(*args, interpolating=True, **attrs), power=2)
 
 
 @op(FLOAT, _ADAM_RULE, infer=_infer_adam)

@@ -22,14 +22,14 @@ from opconform.harness.dtypes import (
     bool_,
     int64,
 )
-from opconform.harness.estimate import algorithms
+from opconform.harness.estimate import algorithms, analyse
 from opconform.harness.op import Gradient, op
 from opconform.harness.shapes import Spec, normalize_axes
 from opconform.reference_kernels import sum_rules
 from opconform.reference_kernels.exponentials import indeterminate, log_total, peak, softmax_weights
 from opconform.reference_kernels.extremum_rules import any_shares, either_zero, even_shares, exact_index
 from opconform.reference_kernels.lanes import Axes, infinite_lanes, lane_length, one_shape, per_lane, reduced_shape
-from opconform.reference_kernels.moments import average, variance
+from opconform.reference_kernels.moments import average, powers_may_overflow, variance
 from opconform.reference_kernels.norms import NORM_GRADIENT, norm, norm_rule
 from opconform.reference_kernels.sum_rules import Fold, any_order_product, any_order_sum, terms_of, total_dtype
 
@@ -115,10 +115,10 @@ def mean(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Any:
 
 def _spread_rule(trial: Trial, x: Array, *, axis: Axes, correction: float, keepdims: bool) -> Allowed:
     """Beside an infinity, or with no degree of freedom, inf is as right as NaN."""
-    (allowed,) = algorithms()(trial)  # type: ignore[misc]
+    allowed = analyse(trial)
     undefined = infinite_lanes(x, axis) | (lane_length(x.shape, axis) <= correction)
     also = np.where(per_lane(undefined, x, axis, keepdims), np.inf, trial.want)
-    return replace(allowed, also=[also], within=(0, np.inf))
+    return replace(allowed, also=[also], free=np.isinf(allowed.slack), within=(0, np.inf))
 
 
 def _var_gradient(g: Array, x: Array, *, axis: Axes, correction: float, **_: Any) -> Any:
@@ -139,10 +139,10 @@ def _std_gradient(g: Array, x: Array, *, axis: Axes, correction: float, **_: Any
 
 def _std_gradient_rule(trial: Trial, g: Array, x: Array, *, axis: Axes, correction: float, **_: Any) -> Allowed:
     """Where all are equal there is a kink, and no subgradient exceeds |g| / sqrt(n - correction)."""
-    (allowed,) = algorithms()(trial)  # type: ignore[misc]
-    kink = variance(x, axis, 1) == 0
+    allowed = analyse(trial)
+    kink, free = variance(x, axis, 1) == 0, powers_may_overflow(trial, x, axis, 2)
     steepest = np.abs(per_lane(g, x, axis)) / np.sqrt(lane_length(x.shape, axis) - correction)
-    return replace(allowed, slack=np.where(kink, steepest * (1 + 16 * trial.roundoff), allowed.slack))
+    return replace(allowed, slack=np.where(kink, steepest * (1 + 16 * trial.roundoff), allowed.slack), free=free)
 
 
 @op(FLOAT, _spread_rule, infer=_reduced(), gradient=Gradient(_std_gradient, _std_gradient_rule))

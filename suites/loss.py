@@ -31,7 +31,7 @@ def distribution(draw: Draw) -> Any:
 def _hard(check: str, shape: Shape, axis: int, rows: Fill, /, index: str = "int64", **more: Any) -> Case:
     lanes = (*shape[:axis], *shape[axis:][1:])
     labels = Data(lanes, index, _classes(shape[axis], more.pop("ignored", None)))
-    views = {"logits": view for view in more.pop("views", {}).values()}
+    views = {"logits": more.pop("views")["x"]} if "views" in more else {}
     arguments = {"logits": Data(shape), "labels": labels, "axis": axis, **more}
     return case(check, **arguments, views=views, fill=along(axis, rows))
 

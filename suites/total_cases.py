@@ -50,6 +50,6 @@ def dtype_cases(over: Over, dtype: DType, lanes: Lanes) -> Iterator[Case]:
         yield over("attrs", (5, 37), -1, lanes.usual, dtype=target)
         yield over("attrs", (2, 19), 0, lane_fills.past_float_digits, dtype=target)
         if target.kind == "f":
-            yield over("grad", (3, 5), -1, lanes.usual, dtype=target)
+            yield over("grad", (3, 5), -1, lanes.usual, dtype=target, cotangent=fills.small_integers)
     if name in _NARROWER:
         yield over("attrs", (5, 3), -1, fills.integers(1, 4), dtype=as_dtype(_NARROWER[name]))

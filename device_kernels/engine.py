@@ -5,8 +5,7 @@ views (basic indexing, `transpose`, a `reshape` that needs no copy) and the engi
 
 The templates share these rules:
 - Operands are arrays of any strides, which broadcast against each other, or Python scalars. A scalar is a run-time
-  argument, so its value compiles nothing: a float reaches the formula in `accumulator` of the first operand's real
-  dtype, an int as int64.
+  argument, so its value compiles nothing: like a literal, it takes the dtype of whatever it meets.
 - A half operand reaches the formula as float32, and each result is rounded once, to its entry of `dtype`.
 - A formula with one result takes one `dtype` and gives one array; with a tuple of results, a tuple of each.
 - Formulas key the caches by identity: they live at module level, or come from a cached factory.
@@ -48,6 +47,9 @@ class Engine(Protocol):
 
     def map(self, formula: Formula, dtype: DTypes, *operands: Operand, out: Any = None) -> Any:
         """`formula(*operands)` at each element. With `out` (views of any strides), the results are written there."""
+
+    def mapper(self, formula: Formula, dtype: DTypes | None = None) -> Callable[..., Any]:
+        """`map` bound ahead of time, for the least overhead. Its results may follow the operands' memory order."""
 
     def reduce(self, formula: Formula, dtype: DTypes, *operands: Operand, axis: Axis, keepdims: bool = False) -> Any:
         """`formula(row, *operands)` on each row, which is the elements along `axis` (negative and None allowed).

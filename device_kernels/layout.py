@@ -30,6 +30,7 @@ class RowPlan(NamedTuple):
     kept: tuple[Loop, ...]
     reduced: tuple[Loop, ...]
     results: tuple[Layout, ...]
+    along: bool  # whether the innermost axis in memory is a reduced one
 
 
 def volume(loops: Iterable[Loop]) -> int:
@@ -95,4 +96,5 @@ def plan_rows(
         layouts.append((sizes, tuple(strides[-1][each] or itemsize for each in shown)))
     strides.append(dense_strides(shape, axes if indexed else (), 1))
     reduced = [each for each in order if each in axes]
-    return RowPlan(coalesce(shape, strides, kept), coalesce(shape, strides, reduced), tuple(layouts))
+    along = next((each in axes for each in reversed(order) if shape[each] > 1), True)
+    return RowPlan(coalesce(shape, strides, kept), coalesce(shape, strides, reduced), tuple(layouts), along)

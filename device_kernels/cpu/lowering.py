@@ -80,9 +80,11 @@ class Lowering:
         self._known: dict[Value | str, Any] = {}
         self._tables: dict[str, int] = {}
         self._numbers = count()
+        self._rare_instructions = 0
 
     def vector_instructions(self) -> int:
-        return sum(" x " in line for line in self.lines)
+        """How many run when no rare path is taken."""
+        return sum(" x " in line for line in self.lines) - self._rare_instructions
 
     def fresh(self) -> str:
         return f"v{next(self._numbers)}"
@@ -236,10 +238,11 @@ class Lowering:
 
     def _rare(self, condition: Value, slow: Value, fast: Value) -> Register:
         needed, usual = self.emit_alike(condition, fast)
-        before = self.new_block()
+        before, common = self.new_block(), self.vector_instructions()
         with self.branch(needed, unlikely=True):
             blended = self.emit(where(condition, slow, fast))
             inside = self.new_block()
+        self._rare_instructions += self.vector_instructions() - common
         if blended.lanes != usual.lanes:
             raise TypeError("a rare path varies by lane, but neither its condition nor the usual path does")
         text = f"phi {usual.type} [{usual.name}, %{before}], [{blended.name}, %{inside}]"

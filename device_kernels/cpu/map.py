@@ -27,6 +27,8 @@ _ARRAYS = {
 _STREAMS = _ARRAYS | {entries.INDEX_CODE: int64}
 _SCALARS = {entries.BOOL_CODE: bool_, entries.INT_CODE: int64, entries.FLOAT_CODE: float64}
 
+_UNROLLING = ((12, 4), (100, 2))  # (the most instructions, the factor)
+_MOST_LANES = 64
 _GRAIN_NANOSECONDS = 2000
 _NANOSECONDS_PER_INSTRUCTION = 0.1
 _NANOSECONDS_PER_BYTE = 0.008
@@ -72,10 +74,14 @@ class _Kernels(dict[bytes, Array]):
         streamed = [_STREAMS[code] for code in inputs if code in _STREAMS]
         declared = () if dtype is None else dtype if isinstance(dtype, tuple) else (dtype,)
         lanes = min(map(lanes_of, (*streamed, *declared)), default=lanes_of(int64))
-        f = Function()
-        stored = _write(f, self._formula, inputs, dtype, lanes)
+        stored = _write(f := Function(), self._formula, inputs, dtype, lanes)
+        instructions = f.vector_instructions() / lanes
+        # Wider vectors span several registers, which hides the loop's own cost and a formula's latency.
+        unroll = next((factor for longest, factor in _UNROLLING if f.vector_instructions() <= longest), 1)
+        if (wider := min(lanes * unroll, _MOST_LANES)) > lanes:
+            _write(f := Function(), self._formula, inputs, dtype, lanes := wider)
         sizes = [each.itemsize for each in (*streamed, *stored)]
-        cost = max(f.vector_instructions() * _NANOSECONDS_PER_INSTRUCTION / lanes, sum(sizes) * _NANOSECONDS_PER_BYTE)
+        cost = max(instructions * _NANOSECONDS_PER_INSTRUCTION, sum(sizes) * _NANOSECONDS_PER_BYTE)
         body = jit.load(f.source(), ["kernel"])[0]
         grain, tile = int(_GRAIN_NANOSECONDS / cost) + 1, BUFFER_BYTES // max(sizes)
         header = [body, lanes, grain, tile, len(inputs), len(inputs) + len(stored), self._keeps_order, 0]

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from opconform.device_kernels.formulas import complexes, exponential, trace
+from opconform.device_kernels.formulas import power as powers
 from opconform.device_kernels.formulas.floats import isfinite
-from opconform.device_kernels.formulas.power import hypot
-from opconform.device_kernels.formulas.power import power as real_power
 from opconform.device_kernels.formulas.trace import Complex, Formula, Number, Value, const, copysign, unify, where
 
 
@@ -24,11 +23,12 @@ def identity(x: Number) -> Number:
 multiply = _by_kind(lambda x, y: x * y, complexes.multiply)
 divide = _by_kind(lambda x, y: x / y, complexes.divide)
 reciprocal = _by_kind(lambda x: 1 / x, lambda z: complexes.divide(Complex(*unify(1, 0, z.real)[:2]), z))
-power = _by_kind(real_power, complexes.power)
+power = _by_kind(powers.power, complexes.power)
+power_by_scalar = _by_kind(powers.power_by_scalar, complexes.power)
 sqrt = _by_kind(trace.sqrt, complexes.sqrt)
 exp = _by_kind(exponential.exp, complexes.exp)
 log = _by_kind(exponential.log, complexes.log)
-absolute = _by_kind(abs, lambda z: hypot(z.real, z.imag))
+absolute = _by_kind(abs, lambda z: powers.hypot(z.real, z.imag))
 sign = _by_kind(lambda x: where(x > 0, 1, where(x < 0, -1, x)), complexes.sign)
 conj = _by_kind(identity, Complex.conj)
 real = _by_kind(identity, lambda z: z.real)

@@ -51,7 +51,7 @@ def _norm(z: Complex) -> Value:
 def multiply(x: Complex, y: Complex) -> Complex:
     """No partial product exceeds the modulus, so only the infinities need care."""
     product = x * y
-    return rarely(_is_lost(product) & (isinf(x) | isinf(y)), _direction(x) * _direction(y) * inf, product)
+    return rarely(_is_lost(product), where(isinf(x) | isinf(y), _direction(x) * _direction(y) * inf, product), product)
 
 
 def divide(x: Complex, y: Complex) -> Complex:

@@ -40,9 +40,9 @@ class Exponential(NamedTuple):
         return scaled(self.mantissa, self.n + doublings if doublings else self.n)
 
     def minus_one(self) -> Value:
-        """For n above the bottom of the normal range. It works in halves, since 2^n alone may overflow."""
-        half = power_of_two(self.n - 1, self.head)
-        return where(self.n == 0, self.head + self.rest, 2 * fma(half, self.rest, fma(half, self.head, half - 0.5)))
+        """For n in the normal range."""
+        scale = power_of_two(self.n, self.head)
+        return fma(scale, self.rest, fma(scale, self.head, scale - 1))
 
 
 def _series(n: Value, head: Value, correction: Value) -> Exponential:
@@ -77,7 +77,7 @@ def exp2(x: Value) -> Value:
 
 
 def expm1(x: Value) -> Value:
-    return where(x == 0, x, exponential(clamp(x, -50, (bias(x) + 1.25) * float(LN2))).minus_one())
+    return rarely(abs(x) > 80, exp(x) - 1, where(x == 0, x, exponential(x).minus_one()))
 
 
 def _binade(x: Value) -> Value:
@@ -129,14 +129,14 @@ def log10(x: Value) -> Value:
 def log1p(x: Value) -> Value:
     n = _binade(1 + x)
     f = _over_power_of_two(x, n) + (power_of_two(at_least(-n, 1 - bias(x)), x) - 1)
-    return where(x == 0, x, _within_domain(1 + x, _log_of_parts(n, f)))
+    usual = where(x == 0, x, _log_of_parts(n, f))
+    return rarely(~((x > -1) & (x < inf)), _within_domain(1 + x, usual), usual)
 
 
-def fine_log(x: Value) -> tuple[Value, Value]:
-    """log x as a sum of two floats, to about 12 more bits than one holds. x is positive and finite."""
-    x, shift = normalized(x)
+def fine_log(x: Value, shift: Value | None = None) -> tuple[Value, Value]:
+    """log(x 2^shift) as a sum of two floats, to about 12 more bits than one holds. x is positive and normal."""
     n = _binade(x)
-    f, n = _over_power_of_two(x, n) - 1, (n + shift).astype(x.dtype)
+    f, n = _over_power_of_two(x, n) - 1, (n if shift is None else n + shift).astype(x.dtype)
     inverse = 1 / (2 + f)
     s = f * inverse
     s_low = fma(-s, f, fma(s, -2, f)) * inverse

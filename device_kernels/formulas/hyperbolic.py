@@ -4,20 +4,24 @@ from math import nan
 
 from opconform.device_kernels.formulas.exponential import exp_limit, exponential, log1p
 from opconform.device_kernels.formulas.floats import LN2, at_most
-from opconform.device_kernels.formulas.trace import Value, copysign, fma, sqrt, where
+from opconform.device_kernels.formulas.trace import Value, copysign, fma, rarely, sqrt, where
 
 _FAR = 20  # beside e^20, e^-20 is lost even in float64
 _HUGE = 2.0**30  # and so is 1 beside the square of this
 
 
+def _half_exp(x: Value) -> Value:
+    """e^|x| / 2, which is finite a little further than e^|x|."""
+    return exponential(at_most(abs(x), exp_limit(x))).value(-1)
+
+
 def sinh(x: Value) -> Value:
-    growth = exponential(at_most(abs(x), exp_limit(x)))
-    excess = growth.minus_one()
-    return copysign(where(abs(x) > _FAR, growth.value(-1), 0.5 * (excess + excess / (excess + 1))), x)
+    excess = exponential(abs(x)).minus_one()
+    return copysign(rarely(abs(x) > _FAR, _half_exp(x), 0.5 * (excess + excess / (excess + 1))), x)
 
 
 def cosh(x: Value) -> Value:
-    half = exponential(at_most(abs(x), exp_limit(x))).value(-1)
+    half = _half_exp(x)
     return half + 0.25 / half
 
 

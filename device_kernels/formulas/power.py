@@ -5,8 +5,16 @@ from math import inf, nan
 import numpy as np
 
 from opconform.device_kernels.formulas.exponential import exp, fine_log
-from opconform.device_kernels.formulas.floats import exact_product, isinf, power_of_two, rough_exponent, signbit
+from opconform.device_kernels.formulas.floats import (
+    exact_product,
+    isinf,
+    normalized,
+    power_of_two,
+    rough_exponent,
+    signbit,
+)
 from opconform.device_kernels.formulas.trace import Value, const, fma, iterate, rarely, sqrt, trunc, unify, where
+from opconform.harness.dtypes import float_format
 
 
 def rsqrt(x: Value) -> Value:
@@ -33,19 +41,29 @@ def _integer_power(x: Value, y: Value) -> Value:
     return iterate(lambda result, square, bits: bits != 0, step, const(1, x.dtype), x, bits)[0]
 
 
+def _raise(logarithm: Value, logarithm_low: Value, y: Value) -> Value:
+    product, product_low = exact_product(logarithm, y)
+    return exp(product, fma(logarithm_low, y, product_low))
+
+
 def power(x: Value, y: Value) -> Value:
     x, y = unify(x, y)
     if x.dtype.kind != "f":
         return _integer_power(x, y)
     size = abs(x)
-    logarithm, logarithm_low = fine_log(size)
-    product, product_low = exact_product(logarithm, y)
-    usual = exp(product, fma(logarithm_low, y, product_low))
+    subnormal = (size > 0) & (size < float_format(x.dtype).tiny)
+    raised = rarely(subnormal, _raise(*fine_log(*normalized(size)), y), _raise(*fine_log(size), y))
 
     ordinary = (size > 0) & (size < inf)
     limit = where((size != size) | (y != y), nan, where((size > 1) == (y > 0), const(inf, x.dtype), 0))
-    magnitude = where((y == 0) | (size == 1) & ((x > 0) | (y == y)), 1, where(ordinary, usual, limit))
+    magnitude = where((y == 0) | (size == 1) & ((x > 0) | (y == y)), 1, where(ordinary, raised, limit))
     whole = trunc(y) == y
     odd = whole & (trunc(0.5 * y) != 0.5 * y)
     signed = where(ordinary & (x < 0) & ~whole, nan, where(odd & signbit(x), -magnitude, magnitude))
-    return rarely(~((x > 0) & (x < inf) & (abs(y) < inf)), signed, usual)
+    return rarely(~((x > 0) & (x < inf)) | (x == 1), signed, raised)
+
+
+def power_by_scalar(x: Value, y: Value) -> Value:
+    """`power`, for an exponent that all elements share, and that is most often 2 or 3."""
+    square = x * x
+    return rarely((y != 2) & (y != 3), power(x, y), where(y == 2, square, square * x))

@@ -57,7 +57,6 @@ FORMULAS: dict[str, Formula] = {
     "where": arithmetic.choose,
     "add": operator.add,
     "subtract": operator.sub,
-    "pow": arithmetic.power,
     "square": lambda x: arithmetic.multiply(x, x),
     "negative": operator.neg,
     "positive": identity,
@@ -119,6 +118,14 @@ _register_with_attributes("leaky_relu", activations.leaky_relu, activations.step
 _register_with_attributes("elu", activations.elu, activations.elu_slope, "alpha")
 _register_with_attributes("softplus", activations.softplus, activations.softplus_slope, "beta", "threshold")
 _register_with_attributes("hard_sigmoid", activations.hard_sigmoid, activations.hard_sigmoid_slope, "slope", "offset")
+
+
+def _pow(engine: Engine) -> Kernel:
+    general, by_scalar = engine.mapper(arithmetic.power), engine.mapper(arithmetic.power_by_scalar)
+    return lambda x, y: general(x, y) if y.ndim else by_scalar(x, y)
+
+
+register("pow", _pow)
 
 
 @kernel("gelu")

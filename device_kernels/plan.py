@@ -158,7 +158,7 @@ class Planned:
     """Makes `planner(plan, ...)`, which is given regions, into `kernel(engine, ...)`, which is given arrays."""
 
     def __init__(self, planner: Planner) -> None:
-        self.bind: Callable[[Engine], Callable[..., Any]] = cache(lambda engine: engine.replay(Plans(engine, planner)))
+        self.bind: Callable[..., Callable[..., Any]] = cache(lambda engine: engine.replay(Plans(engine, planner)))
 
     def __call__(self, engine: Engine, /, *args: Any, **named: Any) -> Any:
         return self.bind(engine)(*args, **named)

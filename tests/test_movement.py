@@ -171,7 +171,7 @@ def test_pooling_with_each_use_of_the_lanes(width, channels, size, stride, dtype
 
 
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
-def test_convolution_is_the_same_in_batches(layout, monkeypatch):
+def test_convolution_is_the_same_in_batches_and_bands(layout, monkeypatch):
     rng = np.random.default_rng(0)
     x, weight, bias = (rng.integers(-3, 4, shape).astype("float32") for shape in ((5, 4, 4, 4), (4, 2, 3, 3), 4))
     attributes = {"stride": 1, "padding": 1, "dilation": 1, "groups": 2, "layout": layout}
@@ -180,8 +180,9 @@ def test_convolution_is_the_same_in_batches(layout, monkeypatch):
         return KERNELS["conv2d"](x, weight, bias, **attributes), *GRADIENTS["conv2d"](x, x, weight, bias, **attributes)
 
     whole = results()
-    monkeypatch.setattr("opconform.device_kernels.ops.convolution.BATCH_BYTES", 5000)
-    np.testing.assert_equal(results(), whole)
+    for size in 5000, 1800:  # two images, and three rows
+        monkeypatch.setattr("opconform.device_kernels.ops.convolution.BATCH_BYTES", size)
+        np.testing.assert_equal(results(), whole)
 
 
 def test_the_generator_is_splitmix64():

@@ -39,26 +39,21 @@ class _Convolution:
         out = self.engine.empty(self._image_shape(len(x), self.filters, self.outputs), self.dtype)
         weights = self._weights()
         for batch in self._batches(len(x)):
-            target = self._grouped(out[batch])
-            self._store(target, self._product(weights, self._windows(x[batch])).reshape(target.shape), bias)
+            for windows, target in self._bands(self._padded(x[batch]), out[batch]):
+                self._store(target, self._product(weights, self._matrices(windows, 4)).reshape(target.shape), bias)
         return out
 
     def adjoint(self, y: Buffer, bias: Buffer | None) -> Buffer:
-        inputs, reach = (tuple(getattr(window, name) for window in self.windows) for name in ("inputs", "reach"))
+        inputs, reach = zip(*((window.inputs, window.reach) for window in self.windows), strict=True)
         out = self.engine.empty(self._image_shape(len(y), self.depth, inputs), self.dtype)
         weights = self._weights().swapaxes(1, 2)
         for batch in self._batches(len(y)):
             padded = zeros(self.engine, self._image_shape(len(y[batch]), self.depth, reach), dtype=self.wide)
-            sums = self._window_view(padded)
-            terms = self._product(weights, self._results(y[batch])).reshape(sums.shape)
-            for cell in product(*map(range, self.cells)):
-                at = (slice(None), *cell) if self.channels_last else (slice(None), slice(None), *cell)
-                self.engine.map(
-                    _add,
-                    self.wide,
-                    *map(self._in_memory_order, (sums[at], terms[at])),
-                    out=self._in_memory_order(sums[at]),
-                )
+            for sums, results in self._bands(padded, y[batch]):
+                terms = self._product(weights, self._matrices(results, 2)).reshape(sums.shape)
+                for cell in product(*map(range, self.cells)):  # windows overlap, but not in the same cell
+                    at = (slice(None), *cell) if self.channels_last else (slice(None), slice(None), *cell)
+                    self.engine.map(_add, self.wide, sums[at], terms[at], out=sums[at])
             inside = (slice(window.before, window.before + window.inputs) for window in self.windows)
             self._store(self._grouped(out[batch]), self._grouped(padded)[..., *inside], bias)
         return out
@@ -67,17 +62,26 @@ class _Convolution:
         sums = zeros(self.engine, self.weight.shape, dtype=self.wide)
         target = self._weight_view(sums)
         for batch in self._batches(len(x)):
-            terms = self._product(self._results(y[batch]), self._windows(x[batch]).swapaxes(1, 2))
-            self.engine.map(_add, self.wide, target, terms.reshape(target.shape), out=target)
+            for windows, results in self._bands(self._padded(x[batch]), y[batch]):
+                terms = self._product(self._matrices(results, 2), self._matrices(windows, 4).swapaxes(1, 2))
+                self.engine.map(_add, self.wide, target, terms.reshape(target.shape), out=target)
         return converted(self.engine, sums, self.dtype)
 
     def bias_gradient(self, g: Buffer) -> Buffer:
         return self.engine.reduce(total, self.dtype, g, axis=(0, 1, 2) if self.channels_last else (0, 2, 3))
 
+    def _rows_at_once(self) -> int:
+        row_bytes = self.groups * self.depth * prod(self.cells) * self.outputs[1] * self.wide.itemsize
+        return max(BATCH_BYTES // max(row_bytes, 1), 1)
+
     def _batches(self, count: int) -> Iterator[slice]:
-        size = self.groups * self.depth * prod(self.cells) * prod(self.outputs) * self.wide.itemsize
-        step = max(BATCH_BYTES // max(size, 1), 1)
-        return (slice(start, start + step) for start in range(0, count, step))
+        return _slices(count, max(self._rows_at_once() // self.outputs[0], 1))
+
+    def _bands(self, padded: Buffer, results: Buffer) -> Iterator[tuple[Buffer, Buffer]]:
+        """The windows and the results of some output rows at a time."""
+        windows, results = self._window_view(padded), self._grouped(results)
+        for rows in _slices(self.outputs[0], self._rows_at_once()):
+            yield windows[..., rows, :], results[..., rows, :]
 
     def _image_shape(self, count: int, depth: int, extent: Shape) -> Shape:
         return (count, *extent, self.groups * depth) if self.channels_last else (count, self.groups * depth, *extent)
@@ -86,9 +90,6 @@ class _Convolution:
         """As [group, channel, image, row, column]."""
         image = image.transpose(3, 0, 1, 2) if self.channels_last else image.swapaxes(0, 1)
         return image.reshape(self.groups, len(image) // self.groups, *image.shape[1:])
-
-    def _in_memory_order(self, grouped: Buffer) -> Buffer:
-        return grouped.transpose(2, 3, 4, 0, 1) if self.channels_last else grouped
 
     def _window_view(self, padded: Buffer) -> Buffer:
         """As [group, three axes of cells, image, row, column]."""
@@ -107,24 +108,21 @@ class _Convolution:
     def _matrices(self, x: Buffer, split: int) -> Buffer:
         """For each group, the axes before `split` as rows and the rest as columns."""
         rows, columns = prod(x.shape[1:split]), prod(x.shape[split:])
-        if not self.channels_last:
-            return dense(self.engine, x).reshape(self.groups, rows, columns)
-        stored = dense(self.engine, x.transpose(0, *range(split, x.ndim), *range(1, split)))
-        return stored.reshape(self.groups, columns, rows).swapaxes(1, 2)
+        if self.channels_last:
+            x = x.transpose(0, *range(split, x.ndim), *range(1, split))
+        x = dense(self.engine, converted(self.engine, x, self.wide))
+        return (
+            x.reshape(len(x), columns, rows).swapaxes(1, 2) if self.channels_last else x.reshape(len(x), rows, columns)
+        )
 
     def _weights(self) -> Buffer:
-        return self._matrices(self._weight_view(converted(self.engine, self.weight, self.wide)), 2)
+        return self._matrices(self._weight_view(self.weight), 2)
 
-    def _results(self, y: Buffer) -> Buffer:
-        return self._matrices(self._grouped(converted(self.engine, y, self.wide)), 2)
-
-    def _windows(self, x: Buffer) -> Buffer:
+    def _padded(self, x: Buffer) -> Buffer:
         x = converted(self.engine, x, self.wide)
         borders = [(window.before, window.reach - window.before - window.inputs) for window in self.windows]
-        if any(map(any, borders)):
-            widths = ((0, 0), *borders, (0, 0)) if self.channels_last else ((0, 0), (0, 0), *borders)
-            x = pad(self.engine, x, widths, mode="constant", value=0)
-        return self._matrices(self._window_view(x), 4)
+        widths = ((0, 0), *borders, (0, 0)) if self.channels_last else ((0, 0), (0, 0), *borders)
+        return pad(self.engine, x, widths, mode="constant", value=0) if any(map(any, borders)) else x
 
     def _product(self, x: Buffer, y: Buffer) -> Buffer:
         if self.channels_last:
@@ -132,9 +130,14 @@ class _Convolution:
         return self.engine.matmul(x, y)
 
     def _store(self, target: Buffer, sums: Buffer, bias: Buffer | None) -> None:
-        operands = [sums] if bias is None else [sums, bias.reshape(*target.shape[:2], 1, 1, 1)]
-        formula = same if bias is None else _add
-        self.engine.map(formula, self.dtype, *map(self._in_memory_order, operands), out=self._in_memory_order(target))
+        if bias is None:
+            self.engine.map(same, self.dtype, sums, out=target)
+        else:
+            self.engine.map(_add, self.dtype, sums, bias.reshape(*target.shape[:2], 1, 1, 1), out=target)
+
+
+def _slices(count: int, step: int) -> Iterator[slice]:
+    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def _extent(x: Buffer, layout: str) -> Shape:

@@ -1,12 +1,13 @@
 """The manipulation ops that repeat elements or put new ones around them. A repeat's gradient is a sum."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from opconform.device_kernels.engine import Buffer, Engine, Monoid
+from opconform.device_kernels.engine import Buffer, Engine
 from opconform.device_kernels.formulas.trace import Value, where
 from opconform.device_kernels.ops import gradient, kernel
 from opconform.device_kernels.ops.creation import scalar
@@ -14,10 +15,9 @@ from opconform.device_kernels.ops.indexing import take, take_gradient, taken
 from opconform.device_kernels.ops.manipulation import Ints, as_tuple, converted, copy, dense
 from opconform.device_kernels.plan import MAX_PLANS, Plan, planned
 from opconform.device_kernels.regions import Region
+from opconform.device_kernels.rows import SUM, Row
 from opconform.harness.dtypes import Array, Scalar, Shape, accumulator, float64, int64
 
-Row = Any
-SUM = Monoid(lambda x, y: x + y, lambda dtype: (0,))
 Widths = tuple[tuple[int, int], ...]
 
 
@@ -102,19 +102,19 @@ def _repeat_evenly(plan: Plan, x: Region, count: int, axis: int | None) -> Regio
 
 
 def _count_summary(row: Row, count: Value) -> tuple[Value, Value]:
-    """The most negative count, negated, and a total that cannot wrap."""
-    return row.max(-count.astype(float64)), row.sum(count.astype(float64))
+    """The least count, and a total that cannot wrap."""
+    return row.min(count), row.sum(count.astype(float64))
 
 
 def _sources(engine: Engine, repeats: Buffer) -> Buffer:
     """The index that each output repeats: how many runs have ended by then."""
     if not repeats.size:
         return engine.empty((0,), int64)
-    deficit, total = map(engine.item, engine.reduce(_count_summary, (float64, float64), repeats, axis=None))
-    _non_negative(-int(deficit))
-    if total >= 2**53:
-        raise ValueError(f"repeats adds up to {total:.3g} elements, which is too many")
-    ends, sources = engine.empty(repeats.shape, int64), engine.empty((int(total) + 1,), int64)
+    least, length = map(engine.item, engine.reduce(_count_summary, (repeats.dtype, float64), repeats, axis=None))
+    _non_negative(least)
+    if length >= 2**53:
+        raise ValueError(f"repeats adds up to {length:.3g} elements, which is too many")
+    ends, sources = engine.empty(repeats.shape, int64), engine.empty((int(length) + 1,), int64)
     engine.scan(SUM, ends, converted(engine, repeats, int64), axis=0)
     engine.scan(SUM, sources, _histogram(engine, ends, sources.size), axis=0)
     return sources[:-1]
@@ -155,7 +155,8 @@ def _origins(positions: Array, size: int, mode: str) -> Array:
         return positions % size
     if mode == "edge" or size == 1:
         return positions.clip(0, size - 1)
-    return np.minimum(positions % (2 * size - 2), -positions % (2 * size - 2))
+    period = 2 * size - 2
+    return np.where(positions % period < size, positions % period, -positions % period)
 
 
 @gradient("pad")
@@ -182,11 +183,13 @@ def _kept(keep: Value, x: Any) -> Any:
     return where(keep, x, 0)
 
 
-@lru_cache(MAX_PLANS)
-def _triangle(engine: Any, rows: int, columns: int, k: int, lower: bool) -> Buffer:
+def _diagonal_mask(engine: Engine, rows: int, columns: int, k: int, lower: bool) -> Buffer:
     """A mask that is constant along each diagonal, and so takes one byte for each."""
     diagonals = np.arange(-rows, columns + 1)
     return engine.view(engine.upload(diagonals <= k if lower else diagonals >= k)[rows:], (rows, columns), (-1, 1))
+
+
+_triangle: Callable[..., Buffer] = lru_cache(MAX_PLANS)(_diagonal_mask)
 
 
 @kernel("tril")

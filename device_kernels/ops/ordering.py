@@ -8,7 +8,8 @@ from opconform.device_kernels.ops import gradient, kernel
 from opconform.device_kernels.ops.creation import zeros_like
 from opconform.device_kernels.ops.indexing import scatter, take, take_along_axis
 from opconform.device_kernels.ops.manipulation import converted, dense, flip
-from opconform.harness.dtypes import SIGNED, accumulator, int64, is_inexact
+from opconform.device_kernels.rows import Row
+from opconform.harness.dtypes import SIGNED, accumulator, bool_, is_inexact
 
 _SIGNED_BY_SIZE = {dtype.itemsize: dtype for dtype in SIGNED}
 
@@ -37,8 +38,8 @@ def _widened(engine: Engine, x: Buffer) -> Buffer:
     return converted(engine, x, accumulator(x.dtype))
 
 
-def _has_negative_zero(row: Any, x: Value) -> Value:
-    return row.max(((x == 0) & (x.bits < 0)).astype(x.bits.dtype))
+def _has_negative_zero(row: Row, x: Value) -> Value:
+    return row.min(x.bits) == -(2 ** (8 * x.dtype.itemsize - 1))
 
 
 @kernel("argsort", library="numpy")
@@ -49,7 +50,7 @@ def argsort(engine: Engine, x: Buffer, *, axis: int, descending: bool, stable: b
 @kernel("sort", library="numpy")
 def sort(engine: Engine, x: Buffer, *, axis: int, descending: bool, stable: bool) -> Buffer:
     """The fast sort is not stable, which shows only in the order of -0 and +0."""
-    if is_inexact(x.dtype) and x.size and engine.item(engine.reduce(_has_negative_zero, int64, x, axis=None)):
+    if is_inexact(x.dtype) and x.size and engine.item(engine.reduce(_has_negative_zero, bool_, x, axis=None)):
         return take_along_axis(engine, x, _order(engine, x, axis, descending, x.shape[axis]), axis=axis)
     kind = "stable" if x.itemsize == 1 else None  # a radix sort
     ascending = converted(engine, engine.library().sort(_widened(engine, x), axis, kind), x.dtype)

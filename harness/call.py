@@ -1,6 +1,6 @@
 """One application of an op, or of its gradient, to arguments: arrays, tensors, variables or specs."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,15 +11,12 @@ from opconform.harness.op import Op
 from opconform.harness.shapes import Spec, sum_to_shape
 from opconform.harness.signature import REQUIRED
 
-_SCALAR_KINDS = {bool: ("bool",), int: ("integer", "float", "complex"), float: ("float", "complex")}
-
-
-def is_array(value: Any) -> bool:
-    return hasattr(value, "shape") and not isinstance(value, np.generic)
+_INEXACT = ("float", "complex")
+_SCALAR_KINDS = {bool: ("bool",), int: ("integer", *_INEXACT), float: _INEXACT, complex: ("complex",)}
 
 
 def as_tuple(outputs: Any) -> tuple[Any, ...]:
-    return tuple(outputs) if isinstance(outputs, tuple | list) else (outputs,)
+    return tuple(outputs) if isinstance(outputs, (tuple, list)) else (outputs,)
 
 
 @dataclass(slots=True)
@@ -63,9 +60,9 @@ class Call:
         args, kwargs = [], {}
         if self.cotangents is not None:
             args.append(self.cotangents[0] if len(self.cotangents) == 1 else self.cotangents)
-        parameters = self.op.parameters
+        positional = self.op.positional_names
         for name, value in self.arguments.items():
-            if name in parameters and not parameters[name].keyword_only:
+            if name in positional:
                 args.append(value)
             else:
                 kwargs[name] = value
@@ -75,23 +72,25 @@ class Call:
         args, kwargs = self.split()
         return function(*first, *args, **kwargs)
 
-    def arrays(self) -> Iterator[tuple[str, Any]]:
+    def arrays(self) -> list[tuple[str, Any]]:
         """Each array argument with its parameter's name; cotangents are called `g`."""
-        for operand in self.op.operands:
-            for value in as_tuple(self.arguments[operand.name]):
-                if is_array(value):
-                    yield operand.name, value
-        for cotangent in self.cotangents or ():
-            yield "g", cotangent
+        found = []
+        for name in self.op.operand_names:
+            value = self.arguments[name]
+            if type(value) is list:
+                found += [(name, each) for each in value]
+            elif hasattr(value, "shape"):
+                found.append((name, value))
+        return found + [("g", each) for each in self.cotangents] if self.cotangents else found
 
     def map(self, convert: Callable[[str, Any], Any]) -> "Call":
         """The same call with `convert(name, array)` in place of each array, in the order of `arrays`."""
-        arguments = dict(self.arguments)
-        for operand in self.op.operands:
-            name, value = operand.name, arguments[operand.name]
-            if isinstance(value, list):
+        arguments = self.arguments.copy()
+        for name in self.op.operand_names:
+            value = arguments[name]
+            if type(value) is list:
                 arguments[name] = [convert(name, each) for each in value]
-            elif is_array(value):
+            elif hasattr(value, "shape"):
                 arguments[name] = convert(name, value)
         return Call(self.op, arguments, self.cotangents and tuple(convert("g", each) for each in self.cotangents))
 
@@ -106,11 +105,11 @@ class Call:
 
     def dtype(self) -> DType:
         """The dtype that selects the kernel: the data operands' common one, else the first operand's or output's."""
-        op, arrays = self.op, list(self.arrays())
+        op, arrays = self.op, self.arrays()
         data = [(name, value.dtype) for name, value in arrays if name in op.data_operands]
         if data:
             try:
-                return promote(dtype for _, dtype in data)
+                return promote([dtype for _, dtype in data])
             except TypeError as error:
                 raise TypeError(
                     f"{op.name}: {', '.join(f'{name} is {dtype}' for name, dtype in data)}: {error}"
@@ -121,7 +120,9 @@ class Call:
 
     def with_arrays_for_scalars(self, wrap: Callable[[Any], Any] = lambda array: array) -> "Call":
         """Turn each Python scalar among the data operands into a 0-d array of the common dtype."""
-        scalars = {name: value for name in self.op.data_operands if isinstance(value := self.arguments[name], Scalar)}
+        scalars = {
+            name: value for name in self.op.data_operands if type(value := self.arguments[name]) in _SCALAR_KINDS
+        }
         if not scalars:
             return self
         dtype = self.dtype()
@@ -131,7 +132,7 @@ class Call:
     def _scalar_array(self, name: str, value: Scalar, dtype: DType) -> Any:
         if isinstance(value, complex) and kind(dtype) == "float":
             dtype = promote([dtype, np.dtype(np.complex64)])
-        if kind(dtype) not in _SCALAR_KINDS.get(type(value), ("complex",)):
+        if kind(dtype) not in _SCALAR_KINDS[type(value)]:
             raise TypeError(f"{self.op.name}: {name}={value!r} is of another kind than {dtype}")
         try:
             with np.errstate(over="ignore"):
@@ -193,5 +194,7 @@ class Call:
         for name, result in zip(names, (results,) if len(names) == 1 else results, strict=True):
             value = self.arguments[name]
             pairs = zip(value, result, strict=True) if isinstance(value, list) else [(value, result)]
-            gradients += [sum_to_shape(g, x.shape) for x, g in pairs if is_array(x) and kind(x.dtype) == "float"]
+            gradients += [
+                sum_to_shape(g, x.shape) for x, g in pairs if hasattr(x, "shape") and kind(x.dtype) == "float"
+            ]
         return tuple(gradients)

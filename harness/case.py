@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple, TypeAlias
 
@@ -55,19 +56,19 @@ class Case:
         parts += [f"fill={self.fill.__name__}"] * any(each.fill is None for each in self.operands())
         return safe_id("/".join(parts))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return max((math.prod(each.shape) for each in self.operands()), default=0)
 
     def operands(self) -> list[Data]:
-        groups = (value if type(value) is list else (value,) for value in self.arguments.values())
+        groups = [value if type(value) is list else (value,) for value in self.arguments.values()]
         return [each for group in groups for each in group if type(each) is Data]
 
     @np.errstate(all="ignore")
     def build(self, op: Op, dtype: DType, seed: int) -> Call:
         """Draw the data. A periodic case gives one period: `lengthen` gives the rest."""
-        digest = blake2b(f"{seed}:{self.data_of or self.id}".encode(), digest_size=8).digest()
-        rng, earlier = np.random.default_rng(int.from_bytes(digest)), list[Array]()
+        rng = np.random.Generator(np.random.PCG64(_Hashed(f"{seed}:{self.data_of or self.id}")))
+        earlier: list[Array] = []
 
         def realize(name: str, value: Any) -> Any:
             if type(value) is list:
@@ -105,6 +106,16 @@ class Case:
             return call
         shape = max(each.shape for each in self.operands())
         return call.map(lambda _, array: cycle(array, shape) if array.ndim else array)
+
+
+class _Hashed(np.random.bit_generator.ISeedSequence):
+    """A stable hash as a generator's state. NumPy's own seeding takes longer than drawing a small case."""
+
+    def __init__(self, text: str) -> None:
+        self.digest = blake2b(text.encode()).digest()
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return np.frombuffer(self.digest, dtype, n_words)
 
 
 CaseGenerator: TypeAlias = Callable[[Op, DType], Iterable[Case]]

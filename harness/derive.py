@@ -13,6 +13,7 @@ from opconform.harness.op import Op
 from opconform.harness.results import CHECKS
 
 SMALL = 5000  # elements
+_IN_PROGRAMS = 4  # of each sort; a program runs the same kernels, so a few show that it infers and refuses alike
 
 
 def plan_cases(generator: CaseGenerator, op: Op, dtype: DType, level: str = "standard") -> list[Case]:
@@ -23,12 +24,15 @@ def plan_cases(generator: CaseGenerator, op: Op, dtype: DType, level: str = "sta
             raise ValueError(f"{op.name}: check={each.check!r} is not one of {', '.join(CHECKS)}")
     typical = [each for each in written if each.typical] or [each for each in written if each.check == "output"][:3]
     cases: list[Case] = []
+    in_programs: Counter[str] = Counter()
     for each in written:
         cases.append(each)
         if each in typical:
             cases += _derived(each, op, dtype, first=each is typical[0])
         elif each.check in ("broadcast", "errors") and not each.refusal and each.size <= SMALL:
-            cases.append(_variant(each, each.check, via="static"))
+            in_programs[each.check] += 1
+            if in_programs[each.check] <= _IN_PROGRAMS:
+                cases.append(_variant(each, each.check, via="static"))
     cases = [each for each in cases if each.check != "grad" or (dtype in FLOAT and op.gradient)]
     seen: Counter[str] = Counter()
     for each in cases:

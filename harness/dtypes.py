@@ -55,7 +55,7 @@ class Format(NamedTuple):
 
 def as_dtype(value: Any) -> DType:
     """The dtype that a name, a NumPy type or a dtype stands for."""
-    name = value.lower() if isinstance(value, str) else np.dtype(value).name
+    name = value.lower() if isinstance(value, str) else NAME.get(dtype := np.dtype(value)) or dtype.name
     if name not in BY_NAME:
         raise unknown("dtype", name, BY_NAME)
     return BY_NAME[name]
@@ -107,7 +107,7 @@ def native(dtype: DType) -> DType:
 
 def narrow(values: Array, dtype: DType) -> Array:
     """Cast with a single rounding to nearest."""
-    if dtype in HALF and values.dtype != dtype and values.dtype.itemsize >= 4 and values.dtype != float32:
+    if dtype.itemsize == 2 and dtype in HALF and values.dtype.itemsize >= 4 and values.dtype != float32:
         if dtype == float16 and values.dtype == float64:
             return values.astype(dtype)
         return _round_to_odd(values).astype(dtype)

@@ -52,6 +52,14 @@ class Op:
         return tuple(parameter for parameter in self.parameters.values() if parameter.is_operand)
 
     @cached_property
+    def operand_names(self) -> tuple[str, ...]:
+        return tuple(operand.name for operand in self.operands)
+
+    @cached_property
+    def positional_names(self) -> tuple[str, ...]:
+        return tuple(name for name, parameter in self.parameters.items() if not parameter.keyword_only)
+
+    @cached_property
     def data_operands(self) -> tuple[str, ...]:
         return tuple(operand.name for operand in self.operands if operand.role == "data")
 

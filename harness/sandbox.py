@@ -5,6 +5,7 @@ The child keeps a journal in shared memory. When it dies, the last entry names t
 
 import ctypes
 import faulthandler
+import gc
 import io
 import os
 import pickle
@@ -153,6 +154,8 @@ def serve(descriptor: int, journal: int) -> NoReturn:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         faulthandler.disable()
+        gc.freeze()  # or each full collection would touch, and so copy, every page inherited from the parent
+        gc.set_threshold(50_000)
         warnings.resetwarnings()
         warnings.simplefilter("ignore")
         registry.listeners[:] = [

@@ -28,8 +28,8 @@ class Spec:
         return math.prod(self.shape)
 
     def admits(self, shape: Shape) -> bool:
-        if len(shape) != self.ndim:
-            return False
+        if shape == self.shape or len(shape) != self.ndim:
+            return shape == self.shape
         return all(ours in (theirs, UNKNOWN) for ours, theirs in zip(self.shape, shape, strict=True))
 
 

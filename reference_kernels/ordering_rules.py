@@ -24,7 +24,7 @@ def stable_order(x: Array, axis: int, descending: bool) -> Array:
 
 def _by_property(trial: Trial, broken: Callable[..., str | None], gives_values: bool = True) -> list[Allowed]:
     """`broken(read, *outputs)` names a property that fails. `read` gives values as the place may compare them."""
-    wide = next(trial.call.arrays())[1].dtype
+    wide = trial.call.arrays()[0][1].dtype
 
     def flushed(values: Array) -> Array:
         return np.where(np.abs(values.astype(wide)) < float_format(trial.dtype).tiny, 0, values.astype(wide))

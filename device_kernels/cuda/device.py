@@ -1,7 +1,7 @@
 """The little that differs between a GPU and the emulator, and the terms in which kernels are written for both."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from math import prod
 from pathlib import Path
@@ -32,7 +32,7 @@ class Source(NamedTuple):
     repeatable: bool = True
 
 
-class Device(Protocol):
+class Device(Hashable, Protocol):
     arrays: Any  # NumPy or CuPy
     resident_blocks: int  # how many blocks of THREADS threads run at once
 

@@ -14,6 +14,7 @@ from opconform.device_kernels.cuda.operands import (
     allocator,
     arguments,
     describe,
+    each_element,
     input_slots,
     layout_of,
     parameters,
@@ -85,16 +86,8 @@ def _kernel(device: Device, frame: Frame, formula: Formula, dtype: DTypes | None
     code, outputs = Code(), _trace(formula, dtype, inputs)
     with code.block("GRID_STRIDE(item, nest.items)"):
         code.line("Cursor c = locate<V>(nest, item);")
-        write_chunk(code, inputs, outputs)
+        with each_element(code, [*inputs, *outputs]):
+            for slot, value in outputs.items():
+                slot.assign(code, value)
     name = f"map_{getattr(formula, '__name__', '')}_{inputs[0].dtype}"
     return device.load(frame.source(name, ["Nest nest", *parameters([*inputs, *outputs])], code))
-
-
-def write_chunk(code: Code, inputs: Sequence[Slot], outputs: dict[Slot, Value | Complex]) -> None:
-    for slot in (*inputs, *outputs):
-        slot.open(code)
-    with code.each_element():
-        for slot, value in outputs.items():
-            slot.assign(code, value)
-    for slot in outputs:
-        slot.close(code)

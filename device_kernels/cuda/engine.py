@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 from functools import partial
-from operator import add
 from typing import Any
 
-from opconform.device_kernels.cuda import elementwise, movement, scan
+from opconform.device_kernels.cuda import elementwise, movement, reduction, scan
 from opconform.device_kernels.cuda.device import Device
 from opconform.device_kernels.cuda.library import Library
-from opconform.device_kernels.engine import Buffer, DTypes, Formula, Monoid
+from opconform.device_kernels.engine import Buffer, DTypes, Formula
+from opconform.device_kernels.rows import SUM
 from opconform.harness.dtypes import Array, int64
-
-_COUNT = Monoid(add, lambda dtype: (0,))
 
 
 class CudaEngine(Device):
+    __hash__ = object.__hash__
     map = elementwise.map_
+    reduce = reduction.reduce
     scan = scan.scan
     copy = movement.copy
     gather = movement.gather
@@ -36,7 +36,7 @@ class CudaEngine(Device):
 
     def compress(self, mask: Buffer, x: Buffer | None) -> Buffer:
         ranks = self.empty((mask.size,), int64)
-        self.scan(_COUNT, ranks, mask.reshape(-1), axis=0)
+        self.scan(SUM, ranks, mask.reshape(-1), axis=0)
         out = self.empty((self.item(ranks[-1:]) if mask.size else 0,), int64 if x is None else x.dtype)
         if out.size:
             movement.compress(self, mask, ranks, x, out)

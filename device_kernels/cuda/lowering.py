@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opconform.device_kernels.formulas.trace import Complex, Loop, Value, cast, widen
+from opconform.device_kernels.rows import parts
 from opconform.harness.dtypes import HALF, DType, bool_, real_dtype
 
 _WRAPPING = {"add": "+", "sub": "-", "mul": "*", "shl": "<<"}
@@ -35,10 +36,6 @@ def read(element: str, dtype: DType) -> Value | Complex:
     if dtype.kind == "c":
         return Complex(leaf(f"{element}.real", real_dtype(dtype)), leaf(f"{element}.imag", real_dtype(dtype)))
     return leaf(f"({element} != 0)", dtype) if dtype == bool_ else widen(leaf(element, dtype))
-
-
-def parts(value: Value | Complex) -> tuple[Value, ...]:
-    return (value.real, value.imag) if isinstance(value, Complex) else (value,)
 
 
 def _type(dtype: DType) -> str:
@@ -80,20 +77,13 @@ class Code:
         self._known = outer
         self.line("}" + tail)
 
-    @contextmanager
-    def each_element(self) -> Iterator[None]:
-        """A loop over `i` in a chunk, unrolled so that the chunk stays in registers."""
-        self.line("#pragma unroll")
-        with self.block("for (int i = 0; i < V; ++i)"):
-            yield
-
     def bind(self, placeholder: Value | Complex, value: Value | Complex) -> None:
         """Within this scope, a placeholder stands for a value."""
-        self._known.update(zip(parts(placeholder), map(self.emit, parts(value)), strict=True))
+        self._known.update(zip(parts([placeholder]), map(self.emit, parts([value])), strict=True))
 
     def stored(self, value: Value | Complex, dtype: DType) -> str:
         """An expression of `stored_type(dtype)`."""
-        return f"{stored_type(dtype)}{{{', '.join(map(self.emit, parts(cast(value, dtype))))}}}"
+        return f"{stored_type(dtype)}{{{', '.join(map(self.emit, parts([cast(value, dtype)])))}}}"
 
     def emit(self, value: Value) -> str:
         if value not in self._known:

@@ -159,7 +159,8 @@ def _scatter_kernel(device: Device, frame: Frame, element: DType | int, index: D
 
 def resample(device: Device, out: Region, x: Region, rows: Taps, columns: Taps, pooling: Pooling) -> Launch:
     kernel, (grid, block) = _resample_kernel(device, x.dtype, out.dtype, pooling), geometry(device, out.size)
-    words, tables = [out.size, x.shape[3], x.offset, out.offset], []
+    words = [out.size, x.shape[3], x.offset, out.offset]
+    tables: list[Buffer] = []
     for inputs, taps in ((x.shape[1], rows), (x.shape[2], columns)):
         words += (inputs, *taps.source.shape)
         weights = np.concatenate([taps.weight.ravel(), taps.divisor]).astype(accumulator(x.dtype))

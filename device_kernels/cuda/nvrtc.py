@@ -47,4 +47,4 @@ def _call(function: Any, *arguments: Any) -> list[Any]:
     status, *results = function(*arguments)
     if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
         raise CompileError(f"{function.__name__} failed with {status.name}")
-    return results
+    return list(results)

@@ -1,6 +1,7 @@
 """How a formula's operands and results are passed to a kernel, and read and written there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -37,24 +38,31 @@ class Slot(NamedTuple):
             return leaf(self.name, self.dtype, weak=True)
         return read(f"chunk{self.number}.v[i]", self.dtype)
 
-    @property
-    def _access(self) -> str:
-        return f"{self.name}, c.at[{self.number}], c.step[{self.number}], c.count"
-
-    def open(self, code: Code) -> None:
-        if self.kind == "input":
-            code.line(f"auto chunk{self.number} = load({self._access});")
-        elif self.kind == "output":
-            code.line(f"Chunk<{stored_type(self.dtype)}> chunk{self.number};")
-
     def assign(self, code: Code, value: Value | Complex) -> None:
         code.line(f"chunk{self.number}.v[i] = {code.stored(value, self.dtype)};")
 
-    def close(self, code: Code) -> None:
-        code.line(f"store({self._access}, chunk{self.number});")
+
+@contextmanager
+def each_element(code: Code, slots: Sequence[Slot]) -> Iterator[None]:
+    """Load the inputs' chunks at `c`, loop over their elements, and store the outputs' chunks."""
+
+    def access(slot: Slot) -> str:
+        return f"{slot.name}, c.at[{slot.number}], c.step[{slot.number}], c.count"
+
+    for slot in slots:
+        if slot.kind == "input":
+            code.line(f"auto chunk{slot.number} = load({access(slot)});")
+        elif slot.kind == "output":
+            code.line(f"Chunk<{stored_type(slot.dtype)}> chunk{slot.number};")
+    code.line("#pragma unroll")  # so that the chunks stay in registers
+    with code.block("for (int i = 0; i < V; ++i)"):
+        yield
+    for slot in slots:
+        if slot.kind == "output":
+            code.line(f"store({access(slot)}, chunk{slot.number});")
 
 
-def describe(operands: Sequence[Operand]) -> tuple[Description, ...]:
+def describe(operands: Sequence[Any]) -> tuple[Description, ...]:
     return tuple(
         [
             x if x is INDEX else scalar_dtype(x) if isinstance(x, int | float) else (x.dtype, x.shape, x.strides)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opconform.device_kernels.cuda.device import THREADS, WARP, Device, Frame, Kernel, ceil_div, limit_blocks, structure
-from opconform.device_kernels.cuda.lowering import Code, leaf, parts
-from opconform.device_kernels.engine import Formula
+from opconform.device_kernels.cuda.lowering import Code, leaf
 from opconform.device_kernels.formulas.trace import Complex, Value, cast, const
-from opconform.device_kernels.layout import Loop, volume
+from opconform.device_kernels.layout import RowPlan, volume
+from opconform.device_kernels.rows import parts
 from opconform.harness.dtypes import DType, Scalar, bool_, real_dtype
 
 PARAMETERS = ("RowPlan plan", "u32* partials", "i64 stage")
@@ -36,7 +36,7 @@ class State(NamedTuple):
     def pack(self, code: Code, values: Sequence[Value | Complex | Scalar]) -> str:
         words = []
         for value, dtype in zip(values, self.dtypes, strict=True):
-            for part in parts(cast(value, dtype)) if isinstance(value, Value | Complex) else _constant(value, dtype):
+            for part in parts([cast(value, dtype)]) if isinstance(value, Value | Complex) else _constant(value, dtype):
                 bits = part if part.dtype == bool_ else part.view(np.dtype(f"u{part.dtype.itemsize}"))
                 words += [bits, bits >> 32] if bits.dtype == _UINT64 else [bits]
         return f"{self.type}{{{{{', '.join(code.emit(word.astype(_UINT32)) for word in words)}}}}}"
@@ -51,10 +51,9 @@ class State(NamedTuple):
 
         return [Complex(*map(part, [real_dtype(d)] * 2)) if d.kind == "c" else part(d) for d in self.dtypes]
 
-    def define_combine(self, code: Code, name: str, combine: Formula) -> None:
+    def define_combine(self, code: Code, name: str, combine: Callable[[list[Any], list[Any]], Sequence[Any]]) -> None:
         with code.block(f"auto {name} = []({self.type} earlier, {self.type} later)", ";"):
-            merged = combine(*self.unpack("earlier"), *self.unpack("later"))
-            code.line(f"return {self.pack(code, merged if isinstance(merged, tuple | list) else (merged,))};")
+            code.line(f"return {self.pack(code, combine(self.unpack('earlier'), self.unpack('later')))};")
 
 
 def _constant(value: Scalar, dtype: DType) -> list[Value]:
@@ -65,15 +64,14 @@ def launcher(
     device: Device,
     kernel: Kernel,
     frame: Frame,
-    kept: Sequence[Loop],
-    reduced: Sequence[Loop],
+    loops: RowPlan,
     states: Sequence[State],
     *,
     writes_elements: bool,
 ) -> Callable[..., None]:
     """The launches of a kernel that makes one pass over each row for each of `states`, and then writes its results."""
+    kept, reduced, side_by_side = loops.kept, loops.reduced, not loops.along
     rows, chunks = volume(kept), frame.nest(reduced, frame.width)[0]
-    side_by_side = _side_by_side(kept[-1], reduced[-1])
     lanes, groups = _share_block(device, rows, chunks, side_by_side)
     tiles = ceil_div(rows, groups)
     splits = min(device.resident_blocks // tiles, chunks // (lanes * _SPLIT_CHUNKS_PER_LANE)) if states else 1
@@ -93,12 +91,6 @@ def launcher(
             kernel(grid if whole else grid[:1], block, (plan, partials, stage, *arguments))
 
     return launch
-
-
-def _side_by_side(kept: Loop, reduced: Loop) -> bool:
-    """Whether the next row is nearer in memory than the row's next element, in the first operand that has both."""
-    steps = ((abs(across), abs(along)) for across, along in zip(kept.strides, reduced.strides, strict=True))
-    return next((across < along for across, along in steps if across and along), False)
 
 
 def _share_block(device: Device, rows: int, chunks: int, side_by_side: bool) -> tuple[int, int]:

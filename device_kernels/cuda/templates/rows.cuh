@@ -21,6 +21,13 @@ INLINE S choose(bool condition, S x, const S& y) {
   return x;
 }
 
+// Passes with states of one size use the same memory.
+template <class S>
+INLINE S* shared_states() {
+  __shared__ S states[THREADS];
+  return states;
+}
+
 struct Row {
   const RowPlan& plan;
   u32* partials;
@@ -52,7 +59,7 @@ struct Row {
       total = combine(choose(later, other, total), choose(later, total, other));
     }
     if (int warp_bits = lane_bits & ~31) {
-      __shared__ S totals[THREADS];
+      S* totals = shared_states<S>();
       totals[thread] = total;
       __syncthreads();
       int first = thread & ~warp_bits, step = warp_bits & -warp_bits;

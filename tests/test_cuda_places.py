@@ -1,0 +1,92 @@
+"""The places cuda:N, over a stand-in for CuPy, and cuda-emulator."""
+
+import numpy as np
+import pytest
+
+cupy = pytest.importorskip("cupy")
+
+from fake_gpu import PROPERTIES, load_gpu  # noqa: E402
+
+from opconform.device_kernels.cuda import emulator, gpu, nvrtc  # noqa: E402
+from opconform.device_kernels.cuda.cache import CompileError  # noqa: E402
+from opconform.harness.dtypes import bfloat16  # noqa: E402
+from opconform.harness.errors import Unavailable  # noqa: E402
+from opconform.harness.memory import VIEWS, lay_out  # noqa: E402
+
+
+@pytest.fixture(scope="module")
+def place():
+    return load_gpu().place("0")
+
+
+def call(place, op, *operands, **attributes):
+    return place.to_host(place.kernels[op](*map(place.to_device, operands), **attributes))
+
+
+@pytest.mark.skipif(cupy.is_available(), reason="there is a GPU")
+def test_no_gpu_is_explained():
+    with pytest.raises(Unavailable, match=r"no GPU was found .* cuda-emulator"):
+        gpu.place("0")
+
+
+@pytest.mark.parametrize(("argument", "message"), [("1", "no GPU number 1"), ("-1", "device number"), ("x", "'x'")])
+def test_bad_device_is_named(argument, message):
+    with pytest.raises(Unavailable, match=message):
+        load_gpu().place(argument)
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_view_keeps_its_layout_on_the_device(place, view):
+    x = lay_out(np.arange(60).reshape(3, 4, 5).astype(bfloat16), view)
+    on_device = place.to_device(x)
+    assert on_device.strides == x.strides
+    assert on_device.data.offset == (x.ctypes.data - x.base.ctypes.data if x.base is not None else 0)
+    np.testing.assert_array_equal(call(place, "negative", x), -x)
+
+
+def test_kernels_run_on_their_own_device():
+    module = load_gpu(count=2)
+    call(module.place("1"), "negative", np.ones(3, bfloat16))
+    assert (module.cupy.launched_on, module.cupy.current) == ({1}, 0)
+
+
+def test_an_illegal_access_makes_the_place_unhealthy():
+    module = load_gpu()
+    place = module.place("0")
+    x = place.to_device(np.ones(3, bfloat16))
+    assert place.healthy()
+    module.cupy.broken = True
+    with pytest.raises(cupy.cuda.runtime.CUDARuntimeError):
+        place.to_host(x)
+    assert not place.healthy()
+
+
+@pytest.mark.parametrize(("workers", "share"), [("1", 0), ("6", 1 / 8)])
+def test_workers_share_the_memory(monkeypatch, workers, share):
+    monkeypatch.setenv("PYTEST_XDIST_WORKER_COUNT", workers)
+    module = load_gpu()
+    module.place("0")
+    assert module.cupy.limit == PROPERTIES["totalGlobalMem"] * share
+
+
+def test_library_is_given_no_half_type_negative_nan_or_float32_subnormal(place):
+    sorted_ = call(place, "sort", np.float32([-np.nan, 1]), axis=0, descending=False, stable=True)
+    assert sorted_[0] == 1 and not np.signbit(sorted_[1])
+    assert call(place, "isin", np.float32([0, 1e-45]), np.float32([1e-45]), invert=False).tolist() == [False, True]
+    ones = np.ones((2, 300), bfloat16)
+    np.testing.assert_array_equal(call(place, "matmul", ones, ones.T), np.full((2, 2), 300, bfloat16), strict=True)
+
+
+def test_nvrtc_gives_a_cubin_or_its_log():
+    assert nvrtc.cubin("__global__ void k() {}").read_bytes().startswith(b"\x7fELF")
+    with pytest.raises(CompileError, match="nonsense"):
+        nvrtc.cubin("__global__ void k() { nonsense; }")
+
+
+def test_emulator_leaves_out_library_ops_and_can_compile_for_a_gpu():
+    place = emulator.place("sm_90")
+    assert {"exp", "softmax", "max_pool2d"} <= set(place.kernels)
+    assert not {"matmul", "conv2d", "sort"} & {*place.kernels, *place.gradients}
+    assert call(place, "softmax", np.zeros(4, np.float16), axis=0).tolist() == [0.25] * 4
+    with pytest.raises(Unavailable, match="sm_90"):
+        emulator.place("0")

@@ -140,9 +140,10 @@ def _linspace_rule(trial: Trial, start: float, stop: float, num: int, *, dtype: 
     """A step from either end, or a weighted mean of the ends. The ends themselves are only rounded."""
     roundings = 5 + 2 * trial.budget("divide")
     reach = roundings * trial.roundoff * abs(start) + roundings * trial.roundoff * abs(stop)
-    slack = np.full(num, reach + num * trial.underflow)
-    slack[[0, -1] if endpoint else 0] = 0
-    return Allowed(slack=slack, any_zero_sign=True)
+    index = np.arange(num)
+    return Allowed(
+        slack=np.where((index == 0) | (index == num - endpoint), 0, reach + num * trial.underflow), any_zero_sign=True
+    )
 
 
 @op(FLOAT, _linspace_rule, infer=_linspace_spec)

@@ -37,7 +37,7 @@ def sums(trial: Trial, *args: Any, roundings_per_term: int = 0, **kwargs: Any) -
         bounded(
             summation_error(trial, size * (1 + read_error), terms, roundings_per_term, integers) + read_error * size
         )
-        for size, terms in zip(on(finite_size), on(lambda array: (array != 0) * 1.0), strict=True)
+        for size, terms in zip(on(finite_size), on(lambda array: np.where(array != 0, 1.0, 0.0)), strict=True)
     ]
 
 

@@ -21,6 +21,7 @@ LARGE: list[Shape] = [(LONG,), (263, 257)]
 HUGE: Shape = (3, 331, 317)  # enough work for several threads, and no multiple of their count
 _PERIOD = 2039  # a prime, so that an offset that wraps at a power of two lands on another value
 _CORE_SPECIALS = 12
+_ENDS = 7
 
 
 def assorted(draw: Draw) -> Any:
@@ -31,7 +32,10 @@ def assorted(draw: Draw) -> Any:
     values = rng.bit_generator.random_raw(2 * count).view(draw.dtype)[:count]
     table = fills.special_values(draw.dtype)[: None if draw.dtype.kind == "c" else _CORE_SPECIALS]
     picks = rng.integers(4 * table.size, size=count)
-    return np.where(picks < table.size, table[picks % table.size], values)
+    values = fills.cycle(np.where(picks < table.size, table[picks % table.size], values), (draw.size,))
+    if draw.size >= 4 * _ENDS:  # long enough for a vector body and a tail, which both get the most telling ones
+        values[:_ENDS], values[-_ENDS:] = np.resize(table, _ENDS), np.resize(table, _ENDS)[::-1]
+    return values.reshape(draw.shape)
 
 
 def sparse(draw: Draw) -> Any:

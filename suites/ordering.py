@@ -164,6 +164,7 @@ def isin_cases(op: Op, dtype: DType) -> Iterator[Case]:
     for turn, fill in enumerate(_kinds(dtype)):
         yield from (over((67,), members, turn, fill) for members in [(3,), (67,)])  # short lists are often scanned
     yield from (over((length,), (length // 2,), turn) for turn, length in enumerate(LENGTHS))
+    yield case("memory", x=Data((67,)), y=Data((1,)), fill=fills.small_integers)
     yield from (over((LONG,), (5,), 0), over((LONG,), (131,), 1))
     yield case(
         "output", x=Data((3,), fill=fills.integers(0, 3)), y=Data((LONG,)), fill=fills.planted(1, 1, fills.constant(0))
@@ -180,7 +181,17 @@ def unique_cases(op: Op, dtype: DType) -> Iterator[Case]:
     yield from (case("output", x=Data((67,)), fill=fill) for fill in _with_one_extreme(dtype))
     yield case("output", x=Data((LONG,)), fill=fills.planted(0, 1, fills.constant(1)))  # a count and an index past 2^16
     yield case("output", x=Data((LONG,)), fill=_counting)
+    yield from (case("output", x=Data((length,)), fill=_specials_at_the_ends) for length in (4103, LONG))
+    yield case("memory", x=Data((9,)), fill=fills.equal)
+    yield case("memory", x=Data((9,)), fill=fills.wide)
     yield case("memory", x=Data((2,)), fill=_counting)
+
+
+def _specials_at_the_ends(draw: Draw) -> Any:
+    """They occur nowhere else."""
+    values, table = np.zeros(draw.size, draw.dtype), fills.special_values(draw.dtype)[:3]
+    values[0], values[-table.size :] = table[0], table[::-1]
+    return values
 
 
 def _counting(draw: Draw) -> Any:

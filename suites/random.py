@@ -43,6 +43,7 @@ def dropout_cases(op: Op, dtype: DType) -> Iterator[Case]:
     yield case("output", x=Data(LARGE[1]), p=0.75, seed=3, fill=fills.constant(-3))
     yield case("grad", x=Data((LONG,)), p=0.4, seed=4, fill=fills.constant(1), cotangent=fills.constant(1))
     yield case("grad", x=Data((8209,)), p=0.4, seed=4, fill=fills.constant(0))  # the mask cannot be read off the output
+    yield case("grad", x=Data((257,)), p=0.4, seed=4, fill=fills.extremes)
     yield from (refused("p", x=Data((3,)), p=p) for p in (-0.1, 1.5))
 
 

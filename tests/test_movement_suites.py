@@ -34,6 +34,15 @@ def test_the_gradient_agrees_with_finite_differences(op):
             assert error.max(initial=0) < 1e-5
 
 
+@pytest.mark.parametrize("op", OPS, ids=repr)
+def test_the_rule_accepts_the_reference(op, monkeypatch):
+    """A run spares the rule whenever an output has the reference's bits."""
+    monkeypatch.setattr("opconform.harness.expectation.identical", lambda got, want: False)
+    gradient = op.gradient and reference(op.name, gradient=True)
+    dtype = bfloat16 if bfloat16 in op.dtypes else op.dtypes[0]
+    assert first_failure(op.name, dtype, reference(op.name), gradient) is None
+
+
 def with_result(change, name):
     def kernel(*args, **attrs):
         out = reference(name)(*args, **attrs)

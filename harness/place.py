@@ -39,7 +39,7 @@ class Place:
     is_unsupported: Callable[[BaseException], bool] = lambda error: False  # the framework's own "no kernel for this"
     healthy: Callable[[], bool] = lambda: True  # asked after an exception; False replaces the process
     run_static: Callable[[Call], Any] | None = None  # runs a call on host arrays as a graph, giving host arrays
-    script: Callable[[Call], str] | None = None  # source that computes `got` from the call's arrays, by their names
+    script: Callable[[Call, str], str] | None = None  # (call, via): source that sets `out` and `got` from the arguments
     make_dense: Callable[[Any], Any] = np.ascontiguousarray  # for timing an op that the place may answer with a view
     front_end: bool = False  # the suite reaches the kernels through eager tensors and programs
     forkable: bool = True  # False for a runtime that does not survive fork()

@@ -1,0 +1,34 @@
+"""The catalogue's attributes in the forms that frameworks take. Scripts quote these, so each stands alone."""
+
+from typing import Any
+
+from opconform.harness.errors import Unsupported
+
+
+def require(is_offered: Any, what: str) -> bool:
+    """For an expression: `require(dilation == 1, "dilation") and pool(x)`."""
+    if not is_offered:
+        raise Unsupported(f"the framework does not offer {what}")
+    return True
+
+
+def pair(value: Any) -> tuple[int, ...]:
+    return (value, value) if isinstance(value, int) else value  # type: ignore[no-any-return]
+
+
+def sides(padding: Any, size: Any, kernel: Any, stride: Any, dilation: Any = 1) -> list[tuple[int, int]]:
+    """Any spelling of a window's padding, as (before, after) for the height and the width."""
+    if padding == "SAME":
+        axes = zip(size, pair(kernel), pair(stride), pair(dilation), strict=True)
+        totals = [max((-(-n // s) - 1) * s + (k - 1) * d + 1 - n, 0) for n, k, s, d in axes]
+        return [(total // 2, total - total // 2) for total in totals]
+    padding = pair(0 if padding == "VALID" else padding)
+    return [padding[:2], padding[2:]] if len(padding) == 4 else [(each, each) for each in padding]
+
+
+def slices(rank: int, axes: Any, starts: Any, ends: Any, steps: Any) -> tuple[slice, ...]:
+    index = [slice(None)] * rank
+    for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(axes), strict=True):
+        require(index[axis] == slice(None), "two slices of one axis")
+        index[axis] = slice(start, end, step)
+    return tuple(index)

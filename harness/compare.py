@@ -1,6 +1,5 @@
 """The one comparison that every result goes through. It works in blocks, so it needs constant extra memory."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -11,6 +10,7 @@ from opconform.harness.bounds import CORRECTLY_ROUNDED, Allowed
 from opconform.harness.dtypes import Array, DType, Shape, float64, float_format, is_inexact, narrow
 
 BLOCK = 16384
+_TOP = np.array(2.0**1023)
 _EXPONENT = np.array(0x7FF << 52, np.uint64)
 
 
@@ -42,16 +42,16 @@ def same_values(first: Array, second: Array) -> bool:
 
 
 @cache
-def _limits(dtype: DType) -> tuple[Array, Array, Array]:
+def _limits(dtype: DType) -> tuple[Array, Array]:
     limits = float_format(dtype)
-    return np.array(limits.tiny), np.array(2.0 ** (math.frexp(limits.max)[1] - 1)), np.array(2 * limits.roundoff)
+    return np.array(limits.tiny), np.array(2 * limits.roundoff)
 
 
 def ulp(values: Array, dtype: DType) -> Array:
-    """The spacing of `dtype` at each value, in float64."""
-    tiny, top, epsilon = _limits(dtype)
+    """The spacing of `dtype` at each value, in float64. It goes on growing past the dtype's largest value."""
+    tiny, epsilon = _limits(dtype)
     binade = (values.astype(float64, copy=False).view(np.uint64) & _EXPONENT).view(float64)
-    return np.minimum(np.maximum(binade, tiny), top) * epsilon
+    return np.minimum(np.maximum(binade, tiny), _TOP) * epsilon
 
 
 @np.errstate(all="ignore")
@@ -89,6 +89,8 @@ def _each_array(allowed: Allowed, change: Any) -> Allowed:
 
 
 def _judge(got: Array, want: Array, allowed: Allowed, flushes: bool, result: Comparison, start: int) -> None:
+    if _is_plainly_within_budget(got, want, allowed, result):
+        return None
     if not is_inexact(got.dtype):
         wrong = got != want
         for other in allowed.also:
@@ -107,6 +109,27 @@ def _judge(got: Array, want: Array, allowed: Allowed, flushes: bool, result: Com
         severity = worst[indices]
     if indices.size:
         _record(result, start + indices, severity)
+
+
+def _is_plainly_within_budget(got: Array, want: Array, allowed: Allowed, result: Comparison) -> bool:
+    """The usual case in the fewest passes. A zero or a special value makes the worst error NaN, and so not plain."""
+    budget = allowed.ulps
+    if want.dtype.char != "d" or got.dtype.char not in "feE" or type(budget) is np.ndarray or not got.size:
+        return False
+    if allowed.slack is not None or allowed.within is not None or allowed.free is not None:
+        return False
+    error = got.astype(float64)
+    error -= want
+    error /= (want.view(np.uint64) & _EXPONENT).view(float64)
+    highest, lowest = error.argmax(), error.argmin()
+    index = highest if error.item(highest) > -error.item(lowest) else lowest
+    limits = float_format(got.dtype)
+    worst = abs(error.item(index)) / (2 * limits.roundoff)
+    if not worst < budget or abs(want.item(index)) < limits.tiny:  # a subnormal's error was overrated
+        return False
+    if worst > CORRECTLY_ROUNDED:
+        result.max_ulp, result.bound_share = max(result.max_ulp, worst), max(result.bound_share, worst / budget)
+    return True
 
 
 def _record(result: Comparison, indices: Array, severity: Array) -> None:

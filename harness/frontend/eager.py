@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from opconform.harness.call import Call, as_tuple
 from opconform.harness.dtypes import FLOAT
-from opconform.harness.frontend.tensor import Meta, Tensor, get_device, meta_of, wrap
+from opconform.harness.frontend.tensor import Meta, Tensor, get_device, meta_of, tensor_of, wrap
 from opconform.harness.frontend.value import Origin
 from opconform.harness.op import Op
 from opconform.harness.place import Place
@@ -23,7 +23,7 @@ class Plan(NamedTuple):
     def __call__(self, call: Call) -> Any:
         operands = [call.arguments[operand.name] for operand in call.op.operands]
         result = self.run(*map(_data, operands), *map(_data, call.cotangents or ()))
-        return Tensor(result, self.meta) if self.meta else result
+        return tensor_of(result, self.meta) if self.meta else result
 
 
 def _data(value: Any) -> Any:
@@ -55,9 +55,9 @@ def make_plan(call: Call, specs: Spec | tuple[Spec, ...]) -> Plan:
     if any(UNKNOWN in meta.shape for meta in metas):
 
         def tensor(data: Any, meta: Meta) -> Tensor:
-            return Tensor(data, meta_of(place, tuple(data.shape), meta.dtype, False))
+            return tensor_of(data, meta_of(place, tuple(data.shape), meta.dtype, False))
     elif isinstance(specs, tuple):
-        tensor = Tensor  # type: ignore[assignment]
+        tensor = tensor_of
     else:
         return Plan(run, metas[0])
     if not isinstance(specs, tuple):

@@ -2,14 +2,15 @@
 
 import marshal
 from collections.abc import Callable, Iterator
-from functools import cache
+from contextlib import suppress
+from functools import cache, reduce
+from itertools import count
 from typing import Any
 
 from opconform.harness import registry
 from opconform.harness.call import Call
 from opconform.harness.dtypes import DType
 from opconform.harness.frontend.dispatch import apply_and_plan
-from opconform.harness.frontend.eager import Plan
 from opconform.harness.frontend.tensor import Tensor
 from opconform.harness.frontend.value import Value, install_operators, state
 from opconform.harness.op import Op, get_op
@@ -17,19 +18,24 @@ from opconform.harness.signature import REQUIRED, Parameter
 
 MAX_PLANS = 512  # for each op
 
+# Plans lie in nested dicts, one level for each part of the key, which is faster than building and hashing a tuple.
 _SOURCE = """
 def function({signature}):
-    _key = None
     try:
-        _kernel, _meta = _plans[_key := (_state.building, name, {key})]
+        _kernel, _meta = (_plans if name is None and not _state.building else _NONE){lookup}
     except (AttributeError, KeyError, TypeError, ValueError):
-        return _general(_key, name, {{{arguments}}})
-    if _meta is None:
-        return _kernel({data})
-    _out = _new(_Tensor)
-    _out.data = _kernel({data})
-    _out.meta = _meta
-    return _out
+        pass
+    else:
+        if _meta is None:
+            return _kernel({data})
+        _out = _Tensor()
+        _out.data = _kernel({data})
+        _out.meta = _meta
+        return _out
+    return _general(name, {{{arguments}}})
+
+def key_of({names}):
+    return {key},
 """
 
 
@@ -39,15 +45,18 @@ def function_named(name: str) -> Callable[..., Any]:
 
 @cache
 def function_of(op: Op) -> Callable[..., Any]:
-    plans: dict[Any, Plan] = {}
+    plans: dict[Any, Any] = {}
+    stored = count(1)
     registry.listeners.append(plans.clear)
 
-    def general(key: Any, name: Any, given: dict[str, Any]) -> Any:
+    def general(name: Any, given: dict[str, Any]) -> Any:
         outputs, plan = apply_and_plan(Call.bind(op, given, Value), name)
-        if plan and key:
-            if len(plans) >= MAX_PLANS:
+        if plan:
+            if next(stored) % MAX_PLANS == 0:
                 plans.clear()
-            plans[key] = plan
+            with suppress(ValueError):  # an attribute that cannot be marshalled
+                *path, last = scope["key_of"](**given)
+                reduce(lambda level, part: level.setdefault(part, {}), path, plans)[last] = tuple(plan)
         return outputs
 
     parameters = list(op.parameters.values())
@@ -55,11 +64,13 @@ def function_of(op: Op) -> Callable[..., Any]:
     positional = sum(not p.keyword_only for p in parameters)
     source = _SOURCE.format(
         signature=", ".join([*declared[:positional], "*", *declared[positional:], "name=None"]),
+        names=", ".join(op.parameters),
+        lookup="".join(f"[{part}]" for part in _key_sources(op)),
         key=", ".join(_key_sources(op)),
         arguments=", ".join(f"{p.name!r}: {p.name}" for p in parameters),
         data=", ".join(_operand_source(operand, "data", "{}") for operand in op.operands),
     )
-    scope = {"_plans": plans, "_general": general, "_state": state, "_new": object.__new__, "_Tensor": Tensor}
+    scope: dict[str, Any] = {"_plans": plans, "_general": general, "_state": state, "_NONE": {}, "_Tensor": Tensor}
     scope |= {"_dumps": marshal.dumps, "_type": type} | {f"_default_{p.name}": p.default for p in parameters}
     exec(compile(source, f"<opconform.{op.name}>", "exec"), scope)
     function: Any = scope["function"]
@@ -71,7 +82,8 @@ def function_of(op: Op) -> Callable[..., Any]:
 def _key_sources(op: Op) -> Iterator[str]:
     """Plain values are marshalled, which is quick and tells apart what equality does not: 1 and True, 0.0 and -0.0."""
     for operand in op.operands:
-        yield "*" * operand.is_list + _operand_source(operand, "meta", "_dumps({}, 2)")
+        source = _operand_source(operand, "meta", "_dumps({}, 2)")
+        yield f"(*{source},)" if operand.is_list else source
     attributes = [p for p in op.parameters.values() if not p.is_operand]
     yield from (p.name for p in attributes if DType in p.options)
     if plain := [p for p in attributes if DType not in p.options]:

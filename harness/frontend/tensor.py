@@ -26,12 +26,13 @@ meta_of = lru_cache(maxsize=4096)(Meta)
 
 
 class Tensor(Value):
+    """Made by `to_tensor` and by ops. It has no `__init__`, which would cost as much as a small kernel."""
+
     __slots__ = ("data", "meta")
 
+    data: Any
+    meta: Meta
     grad: "Tensor | None" = None
-
-    def __init__(self, data: Any, meta: Meta) -> None:
-        self.data, self.meta = data, meta
 
     @property
     def shape(self) -> Shape:  # type: ignore[override]
@@ -60,7 +61,7 @@ class Tensor(Value):
         self.meta = meta_of(self.place, self.shape, self.dtype, not stop)
 
     def detach(self) -> "Tensor":
-        return Tensor(self.data, meta_of(self.place, self.shape, self.dtype, False))
+        return tensor_of(self.data, meta_of(self.place, self.shape, self.dtype, False))
 
     def backward(self, gradient: "Tensor | None" = None) -> None:
         """Add to the `grad` of each tensor that this one was computed from and that has `stop_gradient=False`."""
@@ -102,6 +103,12 @@ class Tensor(Value):
         return f"Tensor({values}, dtype={self.dtype}, place={self.place.name!r})"
 
 
+def tensor_of(data: Any, meta: Meta) -> Tensor:
+    tensor = Tensor()
+    tensor.data, tensor.meta = data, meta
+    return tensor
+
+
 def set_device(place: str | Place) -> Place:
     """Choose where new tensors go."""
     state.place = opened = get_place(place)
@@ -113,7 +120,7 @@ def get_device() -> Place:
 
 
 def wrap(array: Array, place: Place) -> Tensor:
-    return Tensor(place.to_device(array), meta_of(place, array.shape, array.dtype, False))
+    return tensor_of(place.to_device(array), meta_of(place, array.shape, array.dtype, False))
 
 
 def to_tensor(

@@ -1,17 +1,18 @@
 """The code of `cuda:N` over a stand-in for CuPy. As a place, it also runs the library ops, with NumPy's libraries.
 
-Its arrays offer only what CuPy's do, and its launches take only what CuPy's `Function` takes. Each cubin is NVRTC's
-own; the emulator then runs the source that it came from.
+The arrays are CuPy's own, over host memory, so views behave as they do on a GPU and anything that needs one raises.
+Each cubin is NVRTC's own; the emulator then runs the source that it came from.
 """
 
 import importlib.util
 import inspect
+from math import prod
 from pathlib import Path
 from types import SimpleNamespace
-from typing import NamedTuple
 
 import cupy as real
 import numpy as np
+from cupy._core._scalar import CScalar
 
 from opconform.device_kernels.cuda import nvrtc
 from opconform.device_kernels.cuda.emulation.kernel import EmulatedKernel, KernelFault
@@ -28,64 +29,44 @@ PROPERTIES = {
 }
 
 
-class Pointer(NamedTuple):
-    memory: np.ndarray
-    offset: int
-
-    def __add__(self, offset):
-        return Pointer(self.memory, self.offset + offset)
+class HostMemory(real.cuda.UnownedMemory):
+    def __init__(self, size):
+        self.bytes = np.full(size, 0xFF, np.uint8)
+        super().__init__(self.bytes.ctypes.data, size, self.bytes, device_id=0)
 
 
-class DeviceArray:
-    __array_ufunc__ = None
-
-    def __init__(self, host):
-        self._host = np.asarray(host)
-
-    def __array__(self, *_, **__):
-        raise TypeError("Implicit conversion to a NumPy array is not allowed")
-
-    @property
-    def data(self):
-        owner = self._host if self._host.base is None else self._host.base
-        return Pointer(owner.ravel("K").view(np.uint8), self._host.ctypes.data - owner.ctypes.data)
-
-    def __getattr__(self, name):
-        getattr(real.ndarray, name)
-        if name.startswith("_"):
-            raise AttributeError(name)
-        value = getattr(self._host, name)
-        return value if name == "item" else on_host(value) if callable(value) else wrap(value)
-
-    def __getitem__(self, index):
-        return DeviceArray(self._host[unwrap(index)])
-
-    def __len__(self):
-        return len(self._host)
-
+class Array(real.ndarray):
     def __bool__(self):
-        return bool(self._host)
+        return bool(on_host(self))
 
 
-def wrap(value):
-    if isinstance(value, tuple):
-        return tuple(map(wrap, value))
-    return DeviceArray(value) if isinstance(value, np.ndarray | np.generic) else value
+def ndarray(shape, dtype, memptr=None, strides=None):
+    if memptr is None:
+        memptr = real.cuda.MemoryPointer(HostMemory(max(prod(shape), 1) * np.dtype(dtype).itemsize), 0)
+    return Array(shape, dtype, memptr, strides)
 
 
-def unwrap(value):
-    if isinstance(value, tuple):
-        return tuple(map(unwrap, value))
+def on_host(value):
     assert not isinstance(value, np.ndarray), "a host array where CuPy needs its own"
-    return value._host if isinstance(value, DeviceArray) else value
+    if not isinstance(value, real.ndarray):
+        return value
+    if not value.size:
+        return np.empty(value.shape, value.dtype)
+    memory = value.data.mem
+    return np.ndarray(value.shape, value.dtype, memory.bytes, value.data.ptr - memory.ptr, value.strides)
 
 
-def on_host(function):
-    return lambda *args, **kwargs: wrap(function(*unwrap(args), **{k: unwrap(v) for k, v in kwargs.items()}))
+def on_device(value):
+    if isinstance(value, tuple):
+        return tuple(map(on_device, value))
+    array = ndarray(value.shape, value.dtype)
+    on_host(array)[...] = value
+    return array
 
 
 class FakeCupy:
     __version__ = "fake"
+    ndarray, asarray = staticmethod(ndarray), staticmethod(on_device)
 
     def __init__(self, count):
         self.current, self.broken, self.limit, self.sources, self.launched_on = 0, False, 0, {}, set()
@@ -99,21 +80,13 @@ class FakeCupy:
             if inspect.isfunction(function := getattr(real, name)):
                 inspect.signature(function).bind(*args, **kwargs)
             with np.errstate(all="ignore"):
-                return on_host(getattr(np, name))(*args, **kwargs)
+                return on_device(getattr(np, name)(*map(on_host, args), **kwargs))
 
         return call
 
-    def ndarray(self, shape, dtype, memptr=None, strides=None):
-        if memptr is None or 0 in shape:
-            return DeviceArray(np.empty(shape, dtype))
-        return DeviceArray(np.ndarray(shape, dtype, memptr.memory, memptr.offset, strides))
-
-    def asarray(self, array):
-        return DeviceArray(np.array(array))
-
     def asnumpy(self, array):
         self.check()
-        return array._host.copy()
+        return on_host(array).copy()
 
     def check(self):
         if self.broken:
@@ -140,12 +113,10 @@ class FakeCupy:
         self.launched_on.add(self.current)
         values = []
         for value, (kind, size) in zip(args, kernel._parameters, strict=True):
-            assert (kind == "p") == (value is None or isinstance(value, DeviceArray))
-            if kind != "p":  # CuPy passes a value's own bytes, whatever the kernel expects
-                value = np.asarray(value)
-                assert (value.size, value.nbytes) == (1, size)
-                value = value if kind == "V" else value.view(f"{kind}{size}")
-            values.append(value._host if isinstance(value, DeviceArray) else value)
+            assert (kind == "p") == (value is None or isinstance(value, real.ndarray))
+            if kind != "p":  # CuPy passes a value's bytes in the type that it picks, whatever the kernel expects
+                (value,) = np.frombuffer(np.array(value, CScalar(value).dtype).tobytes(), f"{kind}{size}")
+            values.append(on_host(value))
         try:
             kernel(grid, block, values, repeatable=False)
         except KernelFault:

@@ -1,5 +1,10 @@
 """The places cuda:N, over a stand-in for CuPy, and cuda-emulator."""
 
+import json
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -40,7 +45,9 @@ def test_a_view_keeps_its_layout_on_the_device(place, view):
     x = lay_out(np.arange(60).reshape(3, 4, 5).astype(bfloat16), view)
     on_device = place.to_device(x)
     assert on_device.strides == x.strides
-    assert on_device.data.offset == (x.ctypes.data - x.base.ctypes.data if x.base is not None else 0)
+    assert on_device.data.ptr - on_device.data.mem.ptr == (
+        x.ctypes.data - x.base.ctypes.data if x.base is not None else 0
+    )
     np.testing.assert_array_equal(call(place, "negative", x), -x)
 
 
@@ -90,3 +97,33 @@ def test_emulator_leaves_out_library_ops_and_can_compile_for_a_gpu():
     assert call(place, "softmax", np.zeros(4, np.float16), axis=0).tolist() == [0.25] * 4
     with pytest.raises(Unavailable, match="sm_90"):
         emulator.place("0")
+
+
+def test_a_sticky_error_fails_its_own_case_alone(tmp_path):
+    backend = f"""
+import sys
+sys.path.append({str(Path(__file__).parent)!r})
+from pathlib import Path
+from fake_gpu import load_gpu
+
+def place(argument):
+    gpu, marker = load_gpu(), Path(__file__).with_name("broke")
+    place = gpu.place("0")
+    negative = place.kernels["negative"]
+
+    def breaks_once(x):
+        if not marker.exists():
+            marker.touch()
+            gpu.cupy.broken = True
+        return negative(x)
+
+    place.kernels["negative"] = breaks_once
+    return place
+"""
+    (tmp_path / "sticky.py").write_text(backend)
+    options = "--place sticky.py --op negative --dtype int32 --level quick -n 0 --out ."
+    done = subprocess.run([sys.executable, "-m", "opconform", "run", *options.split()], cwd=tmp_path, check=False)
+    results = json.loads((tmp_path / "results.json").read_text())["results"]
+    assert done.returncode == 1
+    assert sum(result["failed"] for result in results) == 1
+    assert sum(result["cases"] for result in results) > 10

@@ -12,7 +12,7 @@ import numpy as np
 from opconform.device_kernels.cuda.lowering import Code
 from opconform.device_kernels.engine import Buffer
 from opconform.device_kernels.layout import Loop
-from opconform.harness.dtypes import DType, Shape
+from opconform.harness.dtypes import Array, DType, Shape
 
 # Called with the grid, the block and the arguments, as a `cupy.RawKernel` is.
 Kernel: TypeAlias = Callable[[tuple[int, ...], tuple[int, ...], tuple[Any, ...]], None]
@@ -39,6 +39,8 @@ class Device(Hashable, Protocol):
     def load(self, source: Source) -> Kernel: ...
 
     def empty(self, shape: Shape, dtype: DType) -> Buffer: ...
+
+    def download(self, x: Buffer) -> Array: ...
 
     def view(self, x: Buffer, shape: Shape, strides: tuple[int, ...]) -> Buffer: ...
 
@@ -87,8 +89,8 @@ def ceil_div(size: int, step: int) -> int:
 
 
 def structure(words: Sequence[int]) -> Any:
-    """A structure of 64-bit integers. CuPy passes a NumPy array of one element by value."""
-    return np.array(words, np.int64).view(f"V{8 * len(words)}")
+    """A structure of 64-bit integers. CuPy passes a NumPy scalar of any size by value."""
+    return np.void(np.array(words, np.int64).tobytes())
 
 
 def limit_blocks(device: Device, blocks: int) -> int:

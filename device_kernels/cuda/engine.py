@@ -29,7 +29,7 @@ class CudaEngine(Device):
         return plans
 
     def item(self, x: Buffer) -> Any:
-        return x.item()
+        return self.download(x).item()
 
     def upload(self, values: Array) -> Buffer:
         return self.arrays.asarray(values)

@@ -23,7 +23,7 @@ class Library(NamedTuple):
         return self._as(product[0], x.dtype)
 
     def argsort(self, keys: Buffer) -> Buffer:
-        return self.device.arrays.argsort(keys, -1)
+        return self.device.arrays.argsort(keys, -1, "stable")
 
     def sort(self, x: Buffer, axis: int, kind: str | None) -> Buffer:
         return self.device.arrays.sort(self._sortable(x, x.dtype), axis, kind)

@@ -79,7 +79,7 @@ class Table:
             expression = f"{self.autograd}(lambda {inputs}: {expression}, [{inputs}], g)"
         if not staged:
             return expression
-        inputs = ", ".join(starred.values() if staged == self.graph else starred)
+        inputs = ", ".join(starred)
         return f"{staged}(lambda {inputs}: {expression})({inputs})"
 
     def _run_graph(self, place: Place, call: Call) -> list[Array]:

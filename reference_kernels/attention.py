@@ -49,7 +49,7 @@ def _scores(query: Any, key: Any, mask: Any, causal: bool, scale: float | None) 
     scores = (query * np.copysign(root, factor)) @ np.matrix_transpose(key * root)
     if mask is not None:
         scores = np.where(mask, scores, -np.inf) if mask.dtype == bool_ else scores + mask
-    return np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf) if causal else scores
+    return np.where(np.tri(*scores.shape[-2:], dtype=bool_), scores, -np.inf) if causal else scores
 
 
 def _attention_rule(trial: Trial, query: Array, key: Array, value: Array, mask: Any, **attrs: Any) -> Allowed:
@@ -57,8 +57,10 @@ def _attention_rule(trial: Trial, query: Array, key: Array, value: Array, mask: 
     allowed = analyse(trial)
     unusual = (lambda x: ~np.isfinite(x)) if attrs["causal"] or mask is not None else np.isinf
     free = lane_any(np.isinf(query), -1) | lane_any(unusual(key), _HEAD) | lane_any(unusual(value), _HEAD)
-    # A fused kernel adds up the values before it divides by the total weight.
-    free = free | (2 * lane_sum(np.abs(value), -2) > float_format(trial.accumulator).max)
+    # A kernel may scale the scores, and divide by the total weight, only after it has summed.
+    keys = np.max(np.abs(key), axis=_HEAD, keepdims=True, initial=0)
+    scores = lane_sum(np.abs(query), -1) * keys * max(abs(_scale(query, attrs["scale"])), 1)
+    free = free | (2 * np.fmax(scores, lane_sum(np.abs(value), -2)) > float_format(trial.accumulator).max)
     if mask is not None or not key.shape[-2]:
         free = free | indeterminate(
             _scores(np.zeros_like(query[..., :1]), np.zeros_like(key[..., :1]), mask, **attrs), -1
@@ -93,6 +95,10 @@ def attention(
     return softmax_weights(_scores(query, key, mask, causal, scale), -1, True) @ value
 
 
+def _rope_gradient(g: Array, x: Array, cos: Array, sin: Array, *, interleaved: bool) -> Any:
+    return rope(g, cos, -sin, interleaved=interleaved)
+
+
 def _infer_rope(x: Spec, cos: Spec, sin: Spec, *, interleaved: bool) -> Spec:
     _check_rank(x=x)
     if x.shape[3] % 2:
@@ -106,7 +112,7 @@ def _infer_rope(x: Spec, cos: Spec, sin: Spec, *, interleaved: bool) -> Spec:
     FLOAT,
     algorithms(may_overflow=True),
     infer=_infer_rope,
-    gradient=Gradient(lambda g, x, cos, sin, **attrs: rope(g, cos, -sin, **attrs), operands=("x",)),
+    gradient=Gradient(_rope_gradient, operands=("x",)),
 )
 def rope(x: Array, cos: Array, sin: Array, *, interleaved: bool = False) -> Any:
     """Rotate pairs of features: neighbours if `interleaved`, else one from each half."""

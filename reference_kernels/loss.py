@@ -124,6 +124,10 @@ def _huber_gradient(g: Array, x: Array, y: Array, *, delta: float) -> tuple[Any,
     return slope, -slope
 
 
+def _huber_by_cases(x: Array, y: Array, *, delta: float) -> Any:
+    return huber_loss(x, y, delta=delta)
+
+
 def _huber_by_parts(x: Array, y: Array, *, delta: float) -> Any:
     gap = np.abs(x - y)
     inner = np.minimum(gap, delta)
@@ -132,7 +136,7 @@ def _huber_by_parts(x: Array, y: Array, *, delta: float) -> Any:
 
 @op(
     FLOAT,
-    algorithms(lambda x, y, delta: huber_loss(x, y, delta=delta), _huber_by_parts, may_overflow=True),
+    algorithms(_huber_by_cases, _huber_by_parts, may_overflow=True),
     infer=_infer_huber,
     gradient=Gradient(_huber_gradient),
 )

@@ -10,7 +10,7 @@ import numpy as np
 from opconform.harness.bounds import Allowed, Trial, amended
 from opconform.harness.dtypes import FLOAT, Array, Shape
 from opconform.harness.estimate import algorithms, analyse
-from opconform.harness.op import Gradient, op
+from opconform.harness.op import Function, Gradient, op
 from opconform.harness.shapes import Spec, normalize_axis, sum_to_shape
 from opconform.reference_kernels.exponentials import indeterminate, log_weights, softmax_weights
 from opconform.reference_kernels.lanes import lane_length, lane_sum
@@ -138,7 +138,9 @@ def _reshaped(parameter: Any, shape: Shape) -> Any:
     return None if parameter is None else np.reshape(parameter, shape)
 
 
-def _norm_op(arrange: Callable[..., _Norm], infer: Callable[..., Spec], operands: tuple[str, ...]) -> Any:
+def _norm_op(
+    arrange: Callable[..., _Norm], infer: Callable[..., Spec], operands: tuple[str, ...]
+) -> Callable[[Function], Function]:
     """Declare a norm from the way in which it arranges its arguments."""
 
     def output(folded: bool) -> Callable[..., Any]:

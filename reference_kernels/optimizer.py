@@ -34,6 +34,10 @@ def sgd(param: Array, grad: Array, *, learning_rate: float) -> Any:
     return param - learning_rate * grad
 
 
+def _momentum_as_defined(*state: Array, **attrs: Any) -> tuple[Any, Any]:
+    return momentum(*state, **attrs)
+
+
 def _momentum_term_by_term(
     param: Array, grad: Array, velocity: Array, *, learning_rate: float, mu: float, nesterov: bool
 ) -> tuple[Any, Any]:
@@ -45,7 +49,7 @@ def _momentum_term_by_term(
 
 @op(
     FLOAT,
-    _in_range(lambda *args, **attrs: momentum(*args, **attrs), _momentum_term_by_term, power=1),
+    _in_range(_momentum_as_defined, _momentum_term_by_term, power=1),
     infer=lambda param, grad, velocity, **_: (one_shape(param=param, grad=grad, velocity=velocity),) * 2,
 )
 def momentum(

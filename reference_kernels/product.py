@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opconform.harness.bounds import Trial
+from opconform.harness.bounds import Allowed, Trial
 from opconform.harness.dtypes import NUMERIC, Array, Shape
 from opconform.harness.estimate import algorithms, bilinear
 from opconform.harness.op import Gradient, op
@@ -79,15 +79,14 @@ def _vecdot_gradient(g: Array, x: Array, y: Array, *, axis: int) -> tuple[Any, .
     return tuple(np.moveaxis(sum_to_shape(g[..., None] * other, own.shape), -1, axis) for own, other in pairs)
 
 
-@op(
-    NUMERIC,
-    lambda trial, x, y, *, axis: sum_of_products(trial, partial(vecdot, axis=axis), x, y, x.shape[axis]),
-    infer=_infer_vecdot,
-    gradient=Gradient(_vecdot_gradient),
-)
+def _vecdot_rule(trial: Trial, x: Array, y: Array, *, axis: int) -> Allowed:
+    return sum_of_products(trial, partial(vecdot, axis=axis), x, y, x.shape[axis])
+
+
+@op(NUMERIC, _vecdot_rule, infer=_infer_vecdot, gradient=Gradient(_vecdot_gradient))
 def vecdot(x: Array, y: Array, *, axis: int = -1) -> Any:
     """The sum of conj(x) * y along an axis of each. The other axes broadcast."""
-    return np.vecdot(x, y, axis=axis)
+    return np.vecdot(np.moveaxis(x, axis, -1), np.moveaxis(y, axis, -1))
 
 
 def _paired(x: Any, y: Any, axes: Pairs) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -126,13 +125,10 @@ def _tensordot_gradient(g: Array, x: Array, y: Array, *, axes: Pairs) -> tuple[A
     )
 
 
-@op(
-    NUMERIC,
-    lambda trial, x, y, *, axes: sum_of_products(
-        trial, partial(tensordot, axes=axes), x, y, math.prod(_lengths(x, _paired(x, y, axes)[0]))
-    ),
-    infer=_infer_tensordot,
-    gradient=Gradient(_tensordot_gradient),
-)
+def _tensordot_rule(trial: Trial, x: Array, y: Array, *, axes: Pairs) -> Allowed:
+    return sum_of_products(trial, partial(tensordot, axes=axes), x, y, math.prod(_lengths(x, _paired(x, y, axes)[0])))
+
+
+@op(NUMERIC, _tensordot_rule, infer=_infer_tensordot, gradient=Gradient(_tensordot_gradient))
 def tensordot(x: Array, y: Array, *, axes: Pairs = 2) -> Any:
     return np.tensordot(x, y, _paired(x, y, axes))

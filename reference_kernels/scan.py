@@ -27,7 +27,7 @@ def _fold(axis: int | None, include_initial: bool) -> Fold:
     def fold(ufunc: np.ufunc, terms: Array) -> Array:
         scan = np.cumulative_sum if ufunc is np.add else np.cumulative_prod
         dtype = None if terms.dtype.kind == "b" else terms.dtype
-        return scan(terms, axis=axis, dtype=dtype, include_initial=include_initial)  # type: ignore[no-any-return]
+        return scan(terms, axis=axis, dtype=dtype, include_initial=include_initial)
 
     return fold
 

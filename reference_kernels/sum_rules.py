@@ -101,7 +101,7 @@ def product_gradient_rule(trial: Trial, g: Array, x: Array, fold: Fold, magnitud
 
 
 def _not_powers_of_two(sizes: Array) -> Array:
-    return np.frexp(sizes.astype(np.float64))[0] > 0.5  # type: ignore[no-any-return]
+    return np.frexp(sizes.astype(np.float64))[0] > 0.5
 
 
 def _integer_total(trial: Trial, x: Array, dtype: DType | None, magnitude: Callable[[Array], Array]) -> Allowed:

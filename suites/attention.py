@@ -10,7 +10,7 @@ from opconform import Case, Data, Op, case, fills, generate_tests
 from opconform.harness.dtypes import DType, Shape, float_format
 from opconform.harness.fills import Draw, Fill
 from opconform.suites.lane_cases import LONG, MEDIUM
-from opconform.suites.lane_fills import along, extreme_values, outliers, repeated, scaled, shifted, steep
+from opconform.suites.lane_fills import along, extreme_values, large_ties, outliers, repeated, scaled, shifted, steep
 
 # Queries, keys and depth: on both sides of the usual tiles.
 SIZES = [
@@ -27,7 +27,7 @@ def mild(draw: Draw) -> Any:
 def _keeping(draw: Draw) -> Any:
     """The first key, so that no row is fully masked, and about half of the others."""
     kept = draw.rng.random(draw.shape) < 0.5
-    kept[..., 0] = True
+    kept[..., :1] = True
     return kept
 
 
@@ -61,7 +61,7 @@ def _attend(check: str, size: Shape, heads: Shape = (1, 2), value_depth: int = 0
 
 def attention_cases(op: Op, dtype: DType) -> Iterator[Case]:
     yield _attend("output", (5, 7, 4), (2, 3), mask=Data((2, 3, 5, 7), "bool", _keeping), typical=True)
-    yield _attend("output", (6, 6, 8), causal=True, typical=True)
+    yield _attend("output", (6, 6, 8), causal=True, fill=fills.normal, typical=True)
     for size in SIZES:
         yield from (_attend("output", size, (1, 1), causal=causal) for causal in (False, True))
     for shape in ((5, 7), (1, 7), (2, 1, 1, 7), (1, 3, 5, 7), (2, 1, 5, 7), (3, 5, 7)):
@@ -79,6 +79,7 @@ def attention_cases(op: Op, dtype: DType) -> Iterator[Case]:
     yield from (_attend("grad", size, (1, 1), causal=True) for size in ((1, 1, 1), (17, 3, 8), (33, 35, 2)))
     yield _attend("grad", (2100, 2, 1), (1, 1), cotangent=fills.positive)
     yield _attend("grad", (3, 4, 2), query=fills.constant(0))
+    yield from (_attend("grad", (3, 4, 2), (4, 3), value=along((2, 3), rows)) for rows in (large_ties, scaled))
     yield _attend("grad", (3, 4, 2), query=fills.positive, key=fills.constant(100))
     good = _attend("errors", (3, 4, 2)).arguments
     for name, shape in (("key", (1, 2, 4, 3)), ("value", (1, 2, 5, 2)), ("key", (1, 3, 4, 2)), ("mask", (3, 5))):
@@ -91,7 +92,7 @@ def _values(dtype: DType) -> Iterator[Case]:
         yield _attend("output", (1, 9, 1), (4, 6), value_depth=3, query=ones, key=along((2, 3), rows), scale=1.0)
     yield _attend("output", (12, 9, 2), mask=Data((12, 9), fill=along(-1, shifted)))
     yield _attend("output", (3, 9, 4), (4, 3), value=along((2, 3), scaled))
-    yield from (_attend("output", (5, 9, 4), fill=fill) for fill in (fills.normal, fills.small_integers))
+    yield from (_attend("output", (5, 9, 4), fill=fill) for fill in (fills.normal, fills.small_integers, fills.mixed))
     yield _attend("output", (5, 5, 4), query=fills.positive, key=_last_is_huge, causal=True)
     yield _attend(
         "output", (3, 5, 4), query=fills.positive, key=_last_is_huge, mask=Data((3, 5), "bool", _all_but_last)
@@ -100,11 +101,15 @@ def _values(dtype: DType) -> Iterator[Case]:
     yield _attend("output", (3, 5, 64), query=fills.constant(40), key=fills.constant(40), scale=2.0**-12)
     for name in ("query", "key", "value"):
         for size in ((3, 5, 4), (2, 127, 3)):
-            yield _attend("output", size, (1, 3), **{name: along((2, 3), outliers([math.nan], mild))})
+            yield _attend("output", size, (1, 3), 0, **{name: along((2, 3), outliers([math.nan], mild))})
     spike = along((2, 3), outliers([20], mild))
     yield from (_attend("output", (1, keys, 1), (1, 3), query=ones, key=spike) for keys in (127, 1025, MEDIUM))
     yield _attend("output", (1, MEDIUM, 2), (1, 1), query=zeros, value=repeated(fills.positive), fill=repeated(mild))
-    yield _attend("output", (1, LONG, 1), (1, 1), query=zeros, value=repeated(fills.positive), fill=repeated(mild))
+    one_hot = along(2, outliers([1000], zeros))  # with equal weights, one lost or doubled key then shows
+    for keys in (127, 1025, LONG):
+        yield _attend("output", (1, keys, 1), (1, 1), 3, query=zeros, value=one_hot, fill=repeated(mild))
+    yield _attend("output", (1, LONG, 1), (1, 1), key=along(2, outliers([math.nan], mild, 2)), fill=repeated(mild))
+    yield _attend("output", (3, 4, 2), value=fills.constant(-30000))
 
 
 def _cosines(draw: Draw) -> Any:
@@ -120,7 +125,7 @@ def rope_cases(op: Op, dtype: DType) -> Iterator[Case]:
         yield over("output", (2, 3, 5, 8), interleaved=interleaved, typical=True)
         for shape in ((1, 1, 1, 2), (3, 3, 3, 6), (1, 2, 33, 4), (2, 1, 3, 34), (1, 1, 2, 130), (1, 1, 1025, 2)):
             yield over("output", shape, fills.mixed, interleaved=interleaved)
-        for fill in (fills.moderate, fills.wide, fills.small_integers):
+        for fill in (fills.moderate, fills.wide, fills.small_integers, large_ties):
             yield from (over(check, (1, 2, 9, 12), fill, interleaved=interleaved) for check in ("output", "grad"))
         odd = along(-1, outliers(extreme_values(dtype), fills.normal))
         yield over("output", (1, 1, 9, 126), odd, interleaved=interleaved)

@@ -29,7 +29,10 @@ VALUES = (
     fills.moderate, fills.mixed, fills.negative, fills.equal, fills.small_integers, lane_fills.scaled,
     lane_fills.shifted, lane_fills.outermost, lane_fills.past_float_digits,
 )  # fmt: skip
-GRADIENT_VALUES = (fills.small_integers, lane_fills.shifted, lane_fills.squarable, lane_fills.outermost)
+GRADIENT_VALUES = (
+    fills.small_integers, lane_fills.large_ties, lane_fills.shifted, lane_fills.squarable, lane_fills.scaled,
+    lane_fills.outermost,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -104,8 +107,8 @@ def _lengths(over: Over, dtype: DType, lanes: Lanes) -> Iterator[Case]:
         """Every outlier in every place, and then the telling rows."""
 
         def fill(draw: fills.Draw) -> Any:
-            rows = replace(draw, shape=(count, draw.shape[1])).values(odd())
-            return np.vstack([rows, replace(draw, shape=(draw.shape[0] - count, draw.shape[1])).values(telling)])
+            rows = replace(draw, shape=(min(count, draw.shape[0]), draw.shape[1])).values(odd())
+            return np.vstack([rows, replace(draw, shape=(draw.shape[0] - len(rows), draw.shape[1])).values(telling)])
 
         return fills.named(f"{lanes.among.__name__}+outliers,{telling.__name__}", fill)
 
@@ -125,14 +128,15 @@ def _lengths(over: Over, dtype: DType, lanes: Lanes) -> Iterator[Case]:
         yield over("output", (width, MEDIUM), -1, both(combinations))
         yield over("output", (MEDIUM, width), 0, both(combinations))
     yield from (over("output", (LONG,), 0, rows) for rows in lanes.telling)
-    yield from (over("output", (LONG,), 0, odd(turn * len(values))) for turn in range(3 if cheap else 1))
+    yield from (over("output", (LONG,), 0, odd(turn * len(values))) for turn in range(3))
     yield over("output", (lanes.long_rows, LONG), -1, odd(1) if cheap else odd(len(values) - 1))
     yield over("output", (LONG, max(len(lanes.telling[: lanes.long_rows]), 2)), 0, telling)
     if cheap:
         yield over("output", (LONG, 2), 0, odd(len(values)))
         yield over("output", (2**18 + 35 if lanes.long_rows > 3 else 2**17,), 0, lanes.telling[0])
         yield over("output", (2, LONG // 2), 0, repeated(lanes.among))
-    yield from with_views(over("output", (LONG // 31, 31), -1, repeated(lanes.among)), "transposed", "stepped")
+    many = in_turn(repeated(lanes.among), odd())
+    yield from with_views(over("output", (LONG // 31, 31), -1, many), "transposed", "stepped")
 
 
 def _gradients(over: Over, lanes: Lanes) -> Iterator[Case]:

@@ -13,6 +13,7 @@ from opconform.harness.fills import Draw, Fill, cycle, named, partwise
 from opconform.harness.shapes import normalize_axes
 
 _PERIOD = 2039  # a prime, so that no block of a repeated row is like the next
+_ANY_LAYOUT = (fills.normal, fills.moderate, fills.mixed, fills.specials, fills.small_integers, fills.offset)
 
 
 def along(axis: int | tuple[int, ...] | None, rows: Fill) -> Fill:
@@ -25,7 +26,7 @@ def along(axis: int | tuple[int, ...] | None, rows: Fill) -> Fill:
         values = replace(draw, shape=(draw.size // length, length)).values(rows)
         return np.array(values.reshape([draw.shape[each] for each in order]).transpose(np.argsort(order)), order="C")
 
-    return named(rows.__name__, fill)
+    return rows if rows in _ANY_LAYOUT else named(rows.__name__, fill)
 
 
 def repeated(fill: Fill) -> Fill:
@@ -133,7 +134,7 @@ def near_one(draw: Draw) -> Any:
 
 def _ladder(draw: Draw, low: float, high: float) -> Array:
     """A power of two for each row, rising from 2^low to 2^high."""
-    return np.exp2(np.round(np.linspace(low, high, draw.shape[0])))[:, None]  # type: ignore[no-any-return]
+    return np.exp2(np.round(np.linspace(low, high, draw.shape[0])))[:, None]
 
 
 @partwise
@@ -173,6 +174,10 @@ def outermost(draw: Draw) -> Any:
     top = float_format(draw.dtype).max
     levels = cycle(np.array([-top, top, -math.inf, math.inf, -top / 2, top / 2, -0.0, 0.0]), (draw.shape[0], 1))
     return levels * np.where(np.abs(levels) == top, 1, draw.rng.uniform(0.5, 1, draw.shape))
+
+
+def large_ties(draw: Draw) -> Any:
+    return 1000 + 8 * draw.rng.integers(-2, 3, draw.shape)
 
 
 def signed_zeros(draw: Draw) -> Any:

@@ -8,15 +8,16 @@ import numpy as np
 from opconform import Case, Data, Op, case, fills, generate_tests
 from opconform.harness.dtypes import DType, Shape
 from opconform.harness.fills import Draw, Fill, named
-from opconform.suites.lane_cases import Lanes, lane_cases
+from opconform.suites.lane_cases import LONG, Lanes, lane_cases
 from opconform.suites.lane_fills import along, extreme_values, fractions, masked, outliers, steep
 from opconform.suites.pointwise_cases import pointwise_cases
 
 
-def _classes(count: int, ignored: int | None = None) -> Fill:
+def _classes(axis: int, ignored: int | None = None) -> Fill:
     """Any class, the last and the first most often; with `ignored`, that label in every third place."""
 
     def fill(draw: Draw) -> Any:
+        count = draw.earlier[0].shape[axis]
         labels = np.clip(draw.integers(-count // 4, count + count // 4), 0, max(count - 1, 0))
         return labels if ignored is None else np.where(np.arange(draw.size).reshape(draw.shape) % 3, labels, ignored)
 
@@ -30,7 +31,7 @@ def distribution(draw: Draw) -> Any:
 
 def _hard(check: str, shape: Shape, axis: int, rows: Fill, /, index: str = "int64", **more: Any) -> Case:
     lanes = (*shape[:axis], *shape[axis:][1:])
-    labels = Data(lanes, index, _classes(shape[axis], more.pop("ignored", None)))
+    labels = Data(lanes, index, _classes(axis, more.pop("ignored", None)))
     views = {"logits": more.pop("views")["x"]} if "views" in more else {}
     arguments = {"logits": Data(shape), "labels": labels, "axis": axis, **more}
     return case(check, **arguments, views=views, fill=along(axis, rows))
@@ -56,8 +57,10 @@ def softmax_cross_entropy_cases(op: Op, dtype: DType) -> Iterator[Case]:
         yield from (_soft(check, (9, 19), -1, rows) for check in ("output", "grad"))
     for shape, axis in (((5,), 0), ((33, 3), 0), ((2, 1025), -1), ((0, 3), -1), ((3, 1), 1)):
         yield _soft("output", shape, axis, fills.normal)
+    for start in (0, 6):
+        yield _soft("output", (LONG,), 0, outliers(extreme_values(dtype), fills.normal, start))
     for label in (5, -1, 2**32):
-        wrong = Data((3,), "int64", fills.planted(label, 1, _classes(5)))
+        wrong = Data((3,), "int64", fills.planted(label, 1, _classes(-1)))
         yield _hard("errors", (3, 5), -1, fills.normal, labels=wrong, unless="unchecked_indices")
     yield _hard("errors", (3, 5), -1, fills.normal, axis=2)
     yield from (_hard("errors", (3, 5), -1, fills.normal, labels=each) for each in (Data((4,), "int64"), Data((3, 4))))

@@ -96,6 +96,7 @@ def channel_norm_cases(op: Op, dtype: DType) -> Iterator[Case]:
             yield from (
                 over(check, (2, 6, 6, 3), "weight", "bias", layout=layout, **mode) for check in ("attrs", "grad")
             )
+    shape: Shape
     for shape, names in (((3, 4), ["weight"]), ((2, 4, 5), ["bias"]), ((2, 4, 2, 3, 2), []), ((2, 2, 1, 2, 2, 3), [])):
         yield from (over(check, shape, *names) for check in ("output", "grad"))
         yield over("output", shape, *names, layout="NHWC")
@@ -123,13 +124,14 @@ def _given_statistics(over: Any) -> Iterator[Case]:
         slight = Data((19,), fill=_slight)
         yield from (over(c, (2, 19, 3), training=False, variance=slight, epsilon=epsilon) for c in ("attrs", "grad"))
     yield over("output", (2, 4, 9), training=False, fill=fills.offset, mean=Data((4,), fill=fills.offset))
+    yield over("grad", (2, 4, 9), "weight", training=False, fill=fills.wide)
     yield over("output", (1, 4), training=False)
     yield over("output", (1, 3, LONG // 3), training=False, fill=repeated(fills.mixed))
 
 
 def _slight(draw: fills.Draw) -> Any:
     """Variances from zero up to those that hide an epsilon."""
-    return np.append(0, np.geomspace(1e-12, 1, draw.size - 1))
+    return np.geomspace(1e-12, 1, draw.size) - 1e-12
 
 
 generate_tests(globals(), "softmax log_softmax", softmax_cases)

@@ -27,7 +27,7 @@ ATTRS: dict[str, list[dict[str, Any]]] = {
 def _like_squares(draw: Draw) -> Any:
     """A second moment on the scale of the gradient's square, or zero as at the first step."""
     sizes = np.nan_to_num(np.square(draw.earlier[1].astype(np.float64)), posinf=1)
-    return fills.cycle(sizes, draw.shape) * np.maximum(draw.rng.uniform(-0.5, 2, draw.shape), 0)
+    return np.resize(sizes, draw.shape) * np.maximum(draw.rng.uniform(-0.5, 2, draw.shape), 0)
 
 
 def faint(draw: Draw) -> Any:

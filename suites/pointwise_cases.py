@@ -9,6 +9,7 @@ from opconform.harness.dtypes import Shape
 from opconform.harness.fills import Fill
 from opconform.suites.elementwise_cases import EMPTIES, RANKS, TAIL
 from opconform.suites.lane_cases import LONG, MEDIUM
+from opconform.suites.lane_fills import large_ties
 
 _VALUES = (fills.moderate, fills.wide, fills.small_integers, fills.specials)
 
@@ -27,6 +28,7 @@ def pointwise_cases(
     for fill in (*_VALUES, *more_fills):
         yield over("output", (509,), fill=fill)
         yield over("grad", (131,), fill=fill)
+    yield over("grad", (67,), fill=large_ties)
     for each in attrs[1:]:
         yield over("attrs", (257,), **each, fill=fills.moderate)
         yield over("grad", (67,), **each, fill=fills.moderate)

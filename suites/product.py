@@ -14,6 +14,7 @@ from opconform.suites.lane_fills import (
     along,
     cancelling,
     extreme_values,
+    large_ties,
     outliers,
     past_float_digits,
     repeated,
@@ -81,7 +82,10 @@ def _product_cases(op: Op, dtype: DType, form: Form) -> Iterator[Case]:
     yield form("output", 2, LONG, 2, repeated(fills.integers(-2, 3)), weights)
     yield form("output", 2, MEDIUM, 2, repeated(fills.positive), repeated(fills.positive))
     yield form("output", 9, MEDIUM, 1, outliers(odd, fills.small_integers), weights)
-    yield from (form("output", 1, LONG, 1, weights, outliers(odd, fills.small_integers, start)) for start in (0, 4))
+    yield from (
+        form("output", 1, LONG, 1, weights, outliers(odd, fills.small_integers, start)) for start in (0, 3, 4, 6)
+    )
+    yield form("output", 1, LONG, 1, outliers(odd, fills.small_integers, 6), weights)
     yield from (form("output", *size, exact, exact) for size in ((LONG, 2, 1), (1, 2, LONG)))
     for partner in PARTNERS.get(NAME[dtype], "").split():
         for name in ("x", "y"):
@@ -89,7 +93,8 @@ def _product_cases(op: Op, dtype: DType, form: Form) -> Iterator[Case]:
             each.arguments[name] = each.arguments[name]._replace(dtype=partner)
             yield each
     if is_inexact(dtype):
-        yield from (form("grad", 12, 5, 3, rows, normal) for rows in (fills.small_integers, squarable))
+        yield from (form("grad", 12, 5, 3, rows, normal) for rows in (fills.small_integers, large_ties, scaled))
+        yield form("grad", 3, 5, 12, normal, scaled)
         yield from (form("grad", *size, normal, normal) for size in ((0, 3, 2), (3, 0, 2), (17, 16, 33)))
         for size in ((2100, 2, 1), (1, 2, 2100)):
             yield form("grad", *size, fills.positive, fills.positive, cotangent=fills.positive)

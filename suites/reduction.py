@@ -151,7 +151,8 @@ def squared_l2_norm_cases(op: Op, dtype: DType) -> Iterator[Case]:
 
     yield from (over("output", shape, typical=True) for shape in [(7, 33), (3, 5, 4, 6)])
     yield from (over("output", shape) for shape in [(), (1,), (2, 3, 1, 2, 2, 3), (0,), (3, 0, 2)])
-    yield from (over(check, (21,), rows) for rows in (fills.moderate, fills.offset, squarable) for check in _BOTH)
+    values = (fills.small_integers, fills.moderate, fills.offset, lane_fills.large_ties, squarable)
+    yield from (over(check, (21,), rows) for rows in values for check in ("output", "grad"))
     yield from (over("output", (), fills.crossed(None, start)) for start in range(12))
     for length in (3, 8, 17, 33, 64, 127, 257, 1025, 4103, 65536 + 63):
         yield from (over("output", (length,), rows) for rows in (sparse, repeated(fills.integers(-1, 2))))
@@ -160,9 +161,6 @@ def squared_l2_norm_cases(op: Op, dtype: DType) -> Iterator[Case]:
             yield over("output", (length,), outliers(lane_fills.extreme_values(dtype), _small, start))
     yield from with_views(over("output", (263, 257), sparse), "transposed", "stepped")
     yield from (over("grad", shape, fills.wide) for shape in [(), (0, 3), (1025,)])
-
-
-_BOTH = ("output", "grad")
 
 
 def _small(draw: fills.Draw) -> Any:

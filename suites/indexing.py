@@ -12,6 +12,7 @@ from opconform.harness.fills import Draw, Fill
 from opconform.reference_kernels.moves import with_length
 from opconform.suites.movement_cases import (
     EMPTIES,
+    GRADIENT_OPERANDS,
     HUGE,
     LARGE,
     LENGTHS,
@@ -24,6 +25,8 @@ from opconform.suites.movement_cases import (
     each_of,
     refused,
     some,
+    specials_at_the_ends,
+    subnormals,
 )
 
 
@@ -143,8 +146,13 @@ def lookup_cases(op: Op, dtype: DType) -> Iterator[Case]:
     yield over("output", (3, 2), 0, 2100, alike, fill=fills.constant(1) if adds else assorted)
     if adds:
         yield over("output", (5,), 0, LONG, fill=fills.small_integers)  # where threads meet
-        for fill in (fills.mixed, fills.wide, fills.offset, assorted):
+        for fill in (fills.mixed, fills.wide, fills.offset, assorted, subnormals):
             yield over("output", (67,), 0, 131, fill=fill)
+        yield over("output", (509,), 0, 509, distinct, fill=fills.specials)
+        for length in (127, 4103, LONG):
+            yield over("output", (length,), 0, 67, fill=specials_at_the_ends, updates=Data((67,), fill=fills.normal))
+            yield over("output", (length,), 0, length, x=Data((length,), fill=fills.equal), fill=specials_at_the_ends)
+        yield from (over("grad", (67,), 0, 67, fill=fill) for fill in GRADIENT_OPERANDS)
 
     yield from (over("grad", (3, 4, 5), axis, 7) for axis in (0, -2, 2))
     yield over("grad", (67,), 0, 67, distinct, "int32", cotangent=fills.extremes)

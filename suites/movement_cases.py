@@ -19,6 +19,8 @@ TILES: list[Shape] = [(8, 16), (17, 15), (33, 65), (3, 259), (259, 3)]  # around
 LONG = 65536 + 63
 LARGE: list[Shape] = [(LONG,), (263, 257)]
 HUGE: Shape = (3, 331, 317)  # enough work for several threads, and no multiple of their count
+# A gradient that reads its operands, needlessly or not, may go wrong at zeros, ties and extreme magnitudes.
+GRADIENT_OPERANDS = (fills.small_integers, fills.constant(1000), fills.extremes, fills.wide)
 _PERIOD = 2039  # a prime, so that an offset that wraps at a power of two lands on another value
 _CORE_SPECIALS = 12
 _ENDS = 7
@@ -36,6 +38,27 @@ def assorted(draw: Draw) -> Any:
     if draw.size >= 4 * _ENDS:  # long enough for a vector body and a tail, which both get the most telling ones
         values[:_ENDS], values[-_ENDS:] = np.resize(table, _ENDS), np.resize(table, _ENDS)[::-1]
     return values.reshape(draw.shape)
+
+
+def digits(draw: Draw) -> Any:
+    """Small integers but zero, which cost little to make and whose period divides no row or block."""
+    return draw.rng.integers(1, 10, 509) * draw.rng.choice([1, 1, -1], 509)
+
+
+def specials_at_the_ends(draw: Draw) -> Any:
+    """NaN and infinity, or an integer's limits, where a vector body starts and in its tail, and nowhere else."""
+    values, table = (
+        draw.values(digits if draw.dtype.kind != "b" else fills.constant(True)),
+        fills.special_values(draw.dtype),
+    )
+    values.flat[:1], values.flat[-3:] = table[0], table[[1, 1, 0]]
+    return values
+
+
+@fills.partwise
+def subnormals(draw: Draw) -> Any:
+    """Large enough that a few roundings cannot explain a zero."""
+    return draw.rng.uniform(0.5, 1, draw.shape) * float_format(draw.dtype).tiny if is_inexact(draw.dtype) else 1
 
 
 def sparse(draw: Draw) -> Any:

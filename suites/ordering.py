@@ -23,6 +23,7 @@ from opconform.suites.movement_cases import (
     refused,
     scalars,
     some,
+    specials_at_the_ends,
 )
 
 
@@ -179,26 +180,20 @@ def unique_cases(op: Op, dtype: DType) -> Iterator[Case]:
         yield case("output", x=Data(shape), fill=(assorted, fills.small_integers)[turn % 2])
     yield from (case("output", x=Data((length,)), fill=fill) for fill in _kinds(dtype) for length in (13, 521))
     yield from (case("output", x=Data((67,)), fill=fill) for fill in _with_one_extreme(dtype))
-    yield case("output", x=Data((LONG,)), fill=fills.planted(0, 1, fills.constant(1)))  # a count and an index past 2^16
+    yield case("output", x=Data((LONG,)), fill=fills.planted(1, 1, fills.constant(0)))  # a count and an index past 2^16
     yield case("output", x=Data((LONG,)), fill=_counting)
-    yield from (case("output", x=Data((length,)), fill=_specials_at_the_ends) for length in (4103, LONG))
+    yield from (case("output", x=Data((length,)), fill=specials_at_the_ends) for length in (4103, LONG))
+    yield case("output", x=Data((4103,)), fill=fills.wide)
     yield case("memory", x=Data((9,)), fill=fills.equal)
     yield case("memory", x=Data((9,)), fill=fills.wide)
     yield case("memory", x=Data((2,)), fill=_counting)
 
 
-def _specials_at_the_ends(draw: Draw) -> Any:
-    """They occur nowhere else."""
-    values, table = np.zeros(draw.size, draw.dtype), fills.special_values(draw.dtype)[:3]
-    values[0], values[-table.size :] = table[0], table[::-1]
-    return values
-
-
 def _counting(draw: Draw) -> Any:
-    """As many distinct values as the dtype has, in runs."""
+    """Neighbouring values from 1 up: a quarter of a small dtype's, and past 65,536 of another's."""
     if draw.dtype.kind == "b":
         return np.arange(draw.size) % 2
-    steps = np.arange(draw.size) % 2 ** min(8 * draw.dtype.itemsize - 2, 20)
+    steps = np.arange(draw.size) % (2 ** min(8 * draw.dtype.itemsize - 2, 20) - 3)
     return fills.step(np.ones(draw.size, draw.dtype), steps)
 
 

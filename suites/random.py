@@ -5,7 +5,7 @@ from typing import Any
 
 from opconform import Case, Data, Op, case, fills, generate_tests
 from opconform.harness.dtypes import DType, float_format
-from opconform.suites.movement_cases import EMPTIES, LARGE, LENGTHS, LONG, RANKS, refused
+from opconform.suites.movement_cases import EMPTIES, GRADIENT_OPERANDS, LARGE, LENGTHS, LONG, RANKS, refused
 
 _SHAPES = [*RANKS, *EMPTIES, *((length,) for length in LENGTHS)]
 _SEEDS = (1, 0, 12345, 2**31 - 2)
@@ -43,7 +43,7 @@ def dropout_cases(op: Op, dtype: DType) -> Iterator[Case]:
     yield case("output", x=Data(LARGE[1]), p=0.75, seed=3, fill=fills.constant(-3))
     yield case("grad", x=Data((LONG,)), p=0.4, seed=4, fill=fills.constant(1), cotangent=fills.constant(1))
     yield case("grad", x=Data((8209,)), p=0.4, seed=4, fill=fills.constant(0))  # the mask cannot be read off the output
-    yield case("grad", x=Data((257,)), p=0.4, seed=4, fill=fills.extremes)
+    yield from (case("grad", x=Data((257,)), p=0.4, seed=4, fill=fill) for fill in GRADIENT_OPERANDS)
     yield from (refused("p", x=Data((3,)), p=p) for p in (-0.1, 1.5))
 
 

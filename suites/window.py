@@ -10,7 +10,16 @@ from opconform import Case, Data, Op, case, fills, generate_tests
 from opconform.harness.dtypes import DType, Shape, float_format
 from opconform.harness.fills import Draw, Fill
 from opconform.reference_kernels.sliding import shape_in_layout
-from opconform.suites.movement_cases import LONG, assorted, refused, sparse
+from opconform.suites.movement_cases import (
+    GRADIENT_OPERANDS,
+    LONG,
+    assorted,
+    digits,
+    refused,
+    sparse,
+    specials_at_the_ends,
+    subnormals,
+)
 
 LAYOUTS = ("NCHW", "NHWC")
 _STRIDES = (1, 2, (3, 2))
@@ -81,14 +90,16 @@ def convolution_cases(op: Op, dtype: DType) -> Iterator[Case]:
         yield over("grad", shape, 3, size, turn + 1, **attrs, cotangent=fills.small_integers)
     for turn, fill in enumerate([fills.normal, fills.moderate, fills.offset, fills.negative, *_one_special()]):
         yield over("output", (1, 3, 6, 19), 4, (3, 3), turn, padding=1, fill=fill, weights=fills.normal)
-    for turn, fill in enumerate([fills.wide, fills.near_ties, fills.mixed]):
+    for turn, fill in enumerate([fills.wide, fills.near_ties, fills.mixed, subnormals]):
         yield over("output", (1, 8, 4, 9), 8, (1, 1), 3 * turn, fill=fill, weights=one_tap)
     yield over("output", (1, 16, 4, 9), 16, (3, 3), fill=sparse, weights=fills.normal)
     yield over("output", (1, 8, 1, 5), 2, (1, 1), fill=large, weights=fills.constant(0.125))
     yield over("output", (1, 2100, 1, 3), 2, (1, 1), fill=fills.constant(1), weights=fills.constant(1))
-    yield over("output", (1, 1, 263, 257), 1, (2, 1), fill=_ramp)
+    yield over("output", (1, 1, 263, 257), 1, (2, 1), fill=digits, weights=fills.constant(3))
+    yield over("output", (1, 1, 263, 257), 1, (1, 1), fill=specials_at_the_ends, weights=fills.constant(3))
     yield over("output", (3, 17, 12, 13), 18, (3, 3), 1, padding=1)
     yield from (over("grad", (2, 3, 5, 6), 2, (2, 2), 1, fill=fill) for fill in (fills.moderate, fills.offset))
+    yield from (over("grad", (1, 2, 3, 4), 2, (2, 2), fill=fill, weights=fills.normal) for fill in GRADIENT_OPERANDS)
     yield over("grad", (3, 1, 27, 26), 1, (1, 1), 2, fill=fills.constant(1), cotangent=fills.constant(1))
 
     valid = over("errors", (1, 4, 5, 5), 4, (3, 3), 2).arguments
@@ -111,11 +122,6 @@ _EDGES: list[tuple[Shape, Shape, dict[str, Any]]] = [
 ]
 
 
-def _ramp(draw: Draw) -> Any:
-    """Small integers that cost little to make, and whose period divides no row or block."""
-    return draw.rng.integers(-9, 10, 509)
-
-
 def pooling_cases(op: Op, dtype: DType) -> Iterator[Case]:
     takes_max = op.name == "max_pool2d"
 
@@ -135,7 +141,7 @@ def pooling_cases(op: Op, dtype: DType) -> Iterator[Case]:
     for turn, (shape, size, attrs) in enumerate(_EDGES):
         if size != (1, 1) or "padding" not in attrs:
             yield from (over(check, shape, size, turn, **attrs) for check in ("output", "grad"))
-    kinds = [fills.wide, fills.near_ties, fills.offset, large, fills.specials, *_one_special()]
+    kinds = [fills.wide, fills.near_ties, fills.offset, large, subnormals, fills.specials, *_one_special()]
     kinds += [fills.constant(value) for value in (-np.inf, -float_format(dtype).max / 16, -0.0)]
     for turn, fill in product(range(2), kinds):
         yield over("output", (1, 9, 5, 18), 2 + turn, turn, stride=2, padding=turn, fill=fill)
@@ -143,11 +149,13 @@ def pooling_cases(op: Op, dtype: DType) -> Iterator[Case]:
     for turn, fill in enumerate([sparse, fills.constant(1), fills.planted(np.nan, 1, sparse)]):
         yield over("output", (1, 2, 47, 49), (47, 49), turn, fill=fill)
     yield over("output", (1, 1, 263, 257), (263, 257), fill=fills.planted(9, 1, fills.constant(1)))
-    yield over("output", (1, 2, 263, 257), 2, 1, fill=_ramp)
+    yield over("output", (1, 2, 131, 129), 2, 1, fill=digits)
+    for shape, fill in product([(1, 3, 41, 37), (1, 1, 263, 257)], (fills.constant(3), specials_at_the_ends)):
+        yield over("output", shape, (1, 2), stride=1, fill=fill)
     yield over("memory", (1, 2, 3, 3), 1)
-    for turn, fill in enumerate([fills.small_integers, fills.equal, fills.near_ties, fills.wide]):
+    for turn, fill in enumerate([*GRADIENT_OPERANDS, fills.near_ties]):
         yield over("grad", (1, 2, 6, 7), 3, turn, stride=2, padding=1, fill=fill, cotangent=fills.positive)
-    yield over("grad", (1, 1, 263, 257), (4, 8), fill=_ramp, cotangent=fills.small_integers)
+    yield over("grad", (1, 1, 263, 257), (4, 8), fill=digits, cotangent=fills.small_integers)
     yield from (over("errors", (1, 2, 5, 5), size, stride=stride) for size, stride in [(0, 1), (2, 0), (2, -1)])
     yield refused("window", x=Data((1, 2, 5, 5)), kernel_size=6)
     yield refused("padding", x=Data((1, 2, 5, 5)), kernel_size=2, padding=2)
@@ -177,13 +185,14 @@ def interpolation_cases(op: Op, dtype: DType) -> Iterator[Case]:
         yield over("grad", (1, 2, *extent), size, mode, turn)
     for turn, mode in enumerate(modes):
         yield from (over(check, (0, 2, 3, 3), 5, mode) for check in ("output", "grad"))
-        for fill in (assorted, fills.wide, fills.offset, large, fills.equal, *_one_special()[1:3]):
+        for fill in (assorted, fills.wide, fills.offset, large, subnormals, fills.equal, *_one_special()[1:3]):
             yield over("output", (1, 2, 5, 18), (7, 35), mode, turn, fill=fill)
         yield from (over("output", (1, width, 2, 3), (3, 4), mode, 1) for width in _WIDTHS[turn::3])
         yield over("memory", (1, 2, 3, 3), 3, mode)
+        yield from (over("grad", (1, 2, 3, 4), 5, mode, fill=fill) for fill in GRADIENT_OPERANDS)
         yield over("grad", (1, 1, 1, 1), (47, 49), mode, cotangent=fills.constant(1))
-    yield over("output", (1, 1, 131, 129), (262, 258), modes[0], fill=_ramp)
-    yield over("output", (1, 1, 1, LONG + 1), (2, (LONG + 1) // 2), modes[2], fill=_ramp)
+    yield over("output", (1, 1, 131, 129), (262, 258), modes[0], fill=digits)
+    yield over("output", (1, 1, 1, LONG + 1), (3, (LONG + 1) // 2), modes[2], fill=specials_at_the_ends)
     yield over("errors", (1, 2, 3, 3), (-1, 2), modes[0])
     yield refused("align_corners", x=Data((1, 2, 3, 3)), size=4, align_corners=True)
     yield refused("empty", x=Data((1, 2, 0, 3)), size=4)

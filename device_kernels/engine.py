@@ -12,7 +12,8 @@ The templates share these rules:
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
 
 from opconform.device_kernels.regions import Launch, Lookup, Pooling, Region, Taps
 from opconform.harness.dtypes import Array, DType, Scalar, Shape
@@ -24,7 +25,8 @@ DTypes: TypeAlias = DType | tuple[DType, ...]
 Axis: TypeAlias = int | tuple[int, ...] | None
 
 
-class Monoid(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Monoid:
     """An associative way to merge states, each a tuple of values.
 
     `combine(*earlier, *later)` is a formula that gives the merged state. `identity(*dtypes)` gives the state that

@@ -28,17 +28,19 @@ class Plan:
     def __init__(self, engine: Engine, planner: Planner, args: tuple[Any, ...], named: dict[str, Any]) -> None:
         self.engine = engine
         self.count = 0
-        self.added: list[Buffer | tuple[Shape, DType]] = []
+        self.added: list[Buffer | tuple[Any, ...]] = []
         self.steps: list[Step] = []
         self.result = planner(
             self, *self._described(args), **dict(zip(named, self._described([*named.values()]), strict=True))
         )
 
-    def empty(self, shape: Shape, dtype: DType) -> Region:
+    def empty(self, shape: Shape, dtype: DType, strides: Shape | None = None) -> Region:
+        """Dense, in C order or under `strides`, which only the CPU's engine takes."""
         if prod(shape) * dtype.itemsize >= 2**62:
             raise ValueError(f"an array of shape {list(shape)} is too big")
-        self.added.append((shape, dtype))
-        return Region.dense(self._next(), dtype, shape)
+        self.added.append((shape, dtype, strides) if strides else (shape, dtype))
+        region = Region.dense(self._next(), dtype, shape)
+        return region._replace(strides=strides) if strides else region
 
     def constant(self, values: Array) -> Region:
         self.added.append(self.engine.upload(np.asarray(values, order="C")))

@@ -4,8 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from opconform.device_kernels.cpu import buffers, compress, copy, lookup, replay, resample, sort
+from opconform.device_kernels.cpu import buffers, compress, copy, lookup, reduce, replay, resample, scan, sort
 from opconform.device_kernels.cpu.map import map_, mapper
+from opconform.device_kernels.formulas.arithmetic import identity
+from opconform.harness.dtypes import HALF, Array, float32
+
+_matmul = np.errstate(all="ignore")(np.matmul)
+_widen = mapper(identity, float32)
 
 
 class CpuEngine:
@@ -22,6 +27,12 @@ class CpuEngine:
     resample = staticmethod(resample.resample)
     compress = staticmethod(compress.compress)
     argsort = staticmethod(sort.argsort)
+
+    def __init__(self) -> None:
+        self.reduce, self.scan = reduce.reduce.bind(self), scan.scan.bind(self)
+
+    def matmul(self, x: Array, y: Array) -> Any:
+        return map_(identity, x.dtype, _matmul(_widen(x), _widen(y))) if x.dtype in HALF else _matmul(x, y)
 
     def library(self) -> Any:
         return np

@@ -69,6 +69,14 @@ class Function(Lowering):
         value: Value = self.load(self.arguments + 8 * (self._taken - 1), dtype)
         return value
 
+    def remaining_arguments(self) -> Value:
+        """The address of the arguments that have not been taken."""
+        return self.arguments + 8 * self._taken
+
+    def bind(self, node: Value, value: Value) -> None:
+        """Let a node stand for a value, to the end of the block."""
+        self._known[node] = self.emit(value)
+
     def report(self, status: Value | int) -> None:
         """Set what the launch returns, which is otherwise 0. Of several reports, any one wins."""
         self.store(self.arguments - 8, _integer(status), int64)

@@ -43,10 +43,7 @@ def _counted(items: list[Any]) -> list[Any]:
 
 def _parts(plan: Plan) -> list[Any]:
     """A `Recording`."""
-    allocations = [
-        [0, id(each[1]), len(each[0]), list(each[0]), _size(*each)] if type(each) is tuple else [id(each)]
-        for each in plan.added
-    ]
+    allocations = [_allocation(*each) if type(each) is tuple else [id(each)] for each in plan.added]
     launches = []
     for launch, checked in plan.steps:
         kernel, count, grain, *parameters = launch.args  # type: ignore[attr-defined]
@@ -57,8 +54,8 @@ def _parts(plan: Plan) -> list[Any]:
     return [_counted(allocations), _counted(launches), _counted(outputs), results is plan.result]
 
 
-def _size(shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
-    return prod(shape) * dtype.itemsize
+def _allocation(shape: tuple[int, ...], dtype: np.dtype[Any], strides: tuple[int, ...] = ()) -> list[Any]:
+    return [0, id(dtype), len(shape), list(shape), list(strides) or 0, prod(shape) * dtype.itemsize]
 
 
 def _linked(parts: list[Any]) -> Any:

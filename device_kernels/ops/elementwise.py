@@ -22,6 +22,7 @@ from opconform.device_kernels.formulas.arithmetic import identity, maximum, mini
 from opconform.device_kernels.formulas.gradients import chain
 from opconform.device_kernels.formulas.trace import Formula, Value
 from opconform.device_kernels.ops import Kernel, gradient, gradient_binders, kernel, register
+from opconform.device_kernels.rows import Row
 from opconform.harness.dtypes import DType, accumulator
 
 
@@ -74,23 +75,19 @@ def _mapped(formula: Formula, engine: Engine) -> Kernel:
     return engine.mapper(formula)
 
 
-def _total(row: Any, term: Value) -> Any:
-    return row.sum(term)
-
-
-def _summed_to(engine: Engine, part: Buffer, operand: Buffer) -> Buffer:
-    if part.shape == operand.shape:
-        return part
+def summed_to(engine: Engine, part: Buffer, operand: Buffer) -> Buffer:
+    """An operand's gradient, from its terms at every element that it was broadcast to."""
     extra = part.ndim - operand.ndim
     axes = tuple(axis for axis in range(part.ndim) if axis < extra or operand.shape[axis - extra] == 1)
-    return engine.reduce(_total, operand.dtype, part, axis=axes, keepdims=True).reshape(operand.shape)
+    return engine.reduce(Row.sum, operand.dtype, part, axis=axes, keepdims=True).reshape(operand.shape)
 
 
 def _backward(engine: Engine, formula: Formula, inputs: tuple[Buffer, ...], operands: tuple[Buffer, ...]) -> Any:
     """The operands' gradients, from the cotangent `inputs[0]`. One that has yet to be summed stays unrounded."""
     shape = inputs[0].shape
     dtypes = tuple(x.dtype if x.shape == shape else accumulator(x.dtype) for x in operands)
-    return tuple(map(partial(_summed_to, engine), engine.mapper(formula, dtypes)(*inputs), operands))
+    pairs = zip(engine.mapper(formula, dtypes)(*inputs), operands, strict=True)
+    return tuple(part if x.shape == shape else summed_to(engine, part, x) for part, x in pairs)
 
 
 def _binary_gradient(formula: Formula, engine: Engine) -> Kernel:
@@ -98,15 +95,22 @@ def _binary_gradient(formula: Formula, engine: Engine) -> Kernel:
     return lambda g, x, y: alike(g, x, y) if x.shape == y.shape else _backward(engine, formula, (g, x, y), (x, y))
 
 
-def _register_with_attributes(name: str, formula: Formula, slope: Formula, *attributes: str) -> None:
-    """The attributes are numbers, which reach the formulas at run time, after the operand."""
+def _with_attributes(formula: Formula, names: tuple[str, ...], engine: Engine) -> Kernel:
+    """One or two numbers, which reach the formula at run time. Unpacking a list would cost more than a small map."""
+    run, first, last = engine.mapper(formula), names[0], names[-1]
+    if len(names) == 1:
+        return lambda x, **values: run(x, float(values[first]))
+    return lambda x, **values: run(x, float(values[first]), float(values[last]))
 
-    def bind(formula: Formula, engine: Engine) -> Kernel:
-        run = engine.mapper(formula)
-        return lambda *operands, **values: run(*operands, *[float(values[each]) for each in attributes])
 
-    register(name, partial(bind, formula))
-    gradient_binders[name] = partial(bind, chain(slope))
+def _gradient_with_attributes(formula: Formula, names: tuple[str, ...], engine: Engine) -> Kernel:
+    run = engine.mapper(formula)
+    return lambda g, x, **values: run(g, x, *[float(values[name]) for name in names])
+
+
+def _register_with_attributes(name: str, formula: Formula, slope: Formula, *names: str) -> None:
+    register(name, partial(_with_attributes, formula, names))
+    gradient_binders[name] = partial(_gradient_with_attributes, chain(slope), names)
 
 
 for _name, _formula in FORMULAS.items():

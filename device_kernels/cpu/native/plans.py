@@ -50,6 +50,7 @@ class Allocation(Record):
     made_dtype: Word
     made_rank: Word
     made_shape: Word
+    made_strides: Word  # or 0, for C order
     made_bytes: Word
 
 
@@ -137,7 +138,7 @@ def play(recording: Word, objects: Word, operands: Word) -> Word:
             objects[count] = (
                 made.constant
                 if made.constant
-                else new_result(made.made_dtype, made.made_rank, made.made_shape, 0, made.made_bytes, 0)
+                else new_result(made.made_dtype, made.made_rank, made.made_shape, made.made_strides, made.made_bytes, 0)
             )
             results = -1 if objects[count] else 0
             count += 1

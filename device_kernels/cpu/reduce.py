@@ -1,0 +1,96 @@
+"""The reduce template: which kernel suits a layout, and how threads share its rows."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import isqrt
+from typing import Any
+
+import numpy as np
+
+from opconform.device_kernels.cpu.row_loops import ALL_STAGES, Access, rows_kernel
+from opconform.device_kernels.cpu.runtime import launch
+from opconform.device_kernels.cpu.sweeps import MOST_LANES, repack, table, tiling
+from opconform.device_kernels.engine import Axis, DTypes, Formula
+from opconform.device_kernels.layout import RowPlan, plan_rows, volume
+from opconform.device_kernels.plan import Plan, Step, planned
+from opconform.device_kernels.regions import Region
+from opconform.device_kernels.rows import Program, trace_rows
+from opconform.harness.dtypes import int64
+
+_GRAIN_BYTES = 1 << 18  # what a thread takes at a time, of a formula that costs no more than its loads
+_STEPS_PER_LOAD = 10
+_ENOUGH_TASKS = 32  # not the number of threads, on which no result may depend
+_LEAST_GATHERED = 1 << 18  # a smaller strided operand is copied within the cache, which needs no kernel of its own
+
+
+@planned
+def reduce(plan: Plan, formula: Formula, dtype: DTypes, *operands: Any, axis: Axis, keepdims: bool = False) -> Any:
+    dtypes = dtype if isinstance(dtype, tuple) else (dtype,)
+    kinds = tuple(x.dtype if isinstance(x, Region) else _scalar_type(x) for x in operands)
+    program = trace_rows(formula, kinds, dtypes)
+    shape = np.broadcast_shapes(*(x.shape for x in operands if isinstance(x, Region)))
+    given = [x.broadcast_to(shape) if isinstance(x, Region) else x for x in operands]
+
+    def loops_of(given: Sequence[Any]) -> RowPlan:
+        layouts = [(x.shape, x.strides) if isinstance(x, Region) else ((), ()) for x in given]
+        results = [(each.itemsize, once) for each, once in zip(dtypes, program.per_row, strict=True)]
+        return plan_rows(layouts, results, axis, keepdims, program.indexed)
+
+    loops, strides = loops_of(given), [x.strides for x in given if isinstance(x, Region)]
+    for k, x in enumerate(given):
+        if _access(loops, k, x) == "strided" and not _is_worth_gathering(loops, k, x):
+            given[k] = repack(plan, x, strides)
+    loops = loops_of(given)
+    results = [plan.empty(shape, each, strides) for each, (shape, strides) in zip(dtypes, loops.results, strict=True)]
+    if any(result.size for result in results):
+        access = tuple(_access(loops, k, x) for k, x in enumerate(given))
+        _launch(plan, rows_kernel(formula, kinds, dtypes, access, loops.along), program, loops, [*given, *results])
+    return results if isinstance(dtype, tuple) else results[0]
+
+
+def _scalar_type(x: Any) -> type:
+    return bool if isinstance(x, bool) else int if isinstance(x, int | np.integer) else float
+
+
+def _access(loops: RowPlan, k: int, x: Any) -> Access:
+    size, strides = (loops.reduced if loops.along else loops.kept)[-1]
+    if not isinstance(x, Region) or size <= 1 or not x.size or strides[k] == x.dtype.itemsize:
+        return "adjacent"
+    return "strided" if strides[k] else "repeated"
+
+
+def _is_worth_gathering(loops: RowPlan, k: int, x: Region) -> bool:
+    """Processors gather words, not bytes, and a transposed operand would use one word of each cache line."""
+    stride = (loops.reduced if loops.along else loops.kept)[-1].strides[k]
+    return x.size >= _LEAST_GATHERED and x.dtype.itemsize >= 4 and abs(stride) == min(abs(s) for s in x.strides if s)
+
+
+def _word(x: Any) -> int:
+    if isinstance(x, Region):
+        return x.array
+    return int(np.float64(x).view(int64)) if _scalar_type(x) is float else (int(x) + 2**63) % 2**64 - 2**63
+
+
+def _launch(plan: Plan, kernel: int, program: Program, loops: RowPlan, arguments: Sequence[Any]) -> None:
+    steps = sum(len(walk.varying) for walk in (*program.passes, program.final))
+    itemsize = next(x.dtype.itemsize for x in arguments if isinstance(x, Region))
+    grain, length = _GRAIN_BYTES // itemsize // (1 + steps // _STEPS_PER_LOAD), volume(loops.reduced)
+    width, tiles = tiling(loops.kept, loops.along, grain // max(length, MOST_LANES))
+    # Every chunk merges the states of all the others, hence the root.
+    chunks = max(min(_ENOUGH_TASKS // tiles, width * length // grain, isqrt(length // 8)), 1)
+    chunks = 1 << chunks.bit_length() - 1
+    step = MOST_LANES if loops.along else 1
+    chunk_length = -(-length // (chunks * step)) * step
+    totals = sum(len(fold.totals) for walk in program.passes for fold in walk.folds)
+    if chunks == 1:
+        stages, partials = {ALL_STAGES: 1}, arguments[-1]
+    else:
+        stages = dict.fromkeys(range(len(program.passes)), chunks)
+        stages[len(program.passes)] = 1 if all(program.per_row) else chunks
+        partials = plan.empty((tiles, chunks, totals, width + MOST_LANES), int64)
+    nests, words = (table(loops.kept), table(loops.reduced)), [*map(_word, arguments), partials.array]
+    for stage, spread in stages.items():
+        is_brief = spread < chunks
+        at_once = tiles if is_brief else max(grain // (max(width, 1 if loops.along else 16) * max(chunk_length, 1)), 1)
+        sizes = stage, spread, chunks, chunk_length, width, length
+        plan.steps.append(Step(partial(launch, kernel, tiles * spread, at_once, *nests, *sizes, *words)))

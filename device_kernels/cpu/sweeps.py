@@ -1,0 +1,120 @@
+"""What the reducing and scanning loops share: nests of any rank, tiles of rows, and masked vectors."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opconform.device_kernels.cpu import jit
+from opconform.device_kernels.cpu.function import Function
+from opconform.device_kernels.engine import Monoid
+from opconform.device_kernels.formulas.floats import at_most
+from opconform.device_kernels.formulas.trace import Complex, Value, cast, const, where
+from opconform.device_kernels.layout import Loop, dense_strides, memory_order, volume
+from opconform.device_kernels.plan import Plan
+from opconform.device_kernels.regions import Region
+from opconform.device_kernels.rows import merged
+from opconform.harness.dtypes import Array, DType, int64, real_dtype
+
+MOST_LANES = 64
+MOST_COLUMNS = 1024  # rows that advance side by side, with their states in the first-level cache
+_LANE_NUMBER = np.dtype(np.int8)
+
+
+def table(loops: Sequence[Loop]) -> Array:
+    """The words that a `Nest` reads."""
+    return np.array([len(loops), *(word for loop in loops[::-1] for word in (loop.size, *loop.strides))], np.int64)
+
+
+class Nest:
+    """A kernel's next argument, a `table`. `size` and `strides` are the innermost loop's."""
+
+    def __init__(self, f: Function, operands: int) -> None:
+        self._f, self._pitch, words = f, 8 * (1 + operands), f.argument()
+        self._start, self._stop = words + 8 + self._pitch, words + 8 + self._pitch * f.load(words, int64)
+        self.size, *self.strides = (f.load(words + 8 * k, int64) for k in range(1, operands + 2))
+
+    def locate(self, number: Value, addresses: Mapping[int, Value]) -> dict[int, Value]:
+        """The operands' addresses at that iteration of the outer loops."""
+        f = self._f
+        rest, moved = f.variable(number), {k: f.variable(address) for k, address in addresses.items()}
+        with f.range(self._start, self._stop, self._pitch) as loop:
+            size, position = f.load(loop, int64), rest.get()
+            rest.set(position // size)
+            for k, address in moved.items():
+                address.set(address.get() + position % size * f.load(loop + 8 * (k + 1), int64))
+        return {k: address.get() for k, address in moved.items()}
+
+    def advanced(self, steps: Value, addresses: Mapping[int, Value]) -> dict[int, Value]:
+        return {k: self._f.pin(address + steps * self.strides[k]) for k, address in addresses.items()}
+
+    def tile(self, number: Value, width: Value, addresses: Mapping[int, Value]) -> tuple[dict[int, Value], Value]:
+        """Where a tile of up to `width` iterations of the innermost loop starts, and how many it has."""
+        across = (self.size + width - 1) // width
+        first = number % across * width
+        start = self.advanced(first, self.locate(number // across, addresses))
+        return start, self._f.pin(at_most(self.size - first, width))
+
+
+def tiling(kept: Sequence[Loop], along: bool, rows_at_once: int) -> tuple[int, int]:
+    """The width of a tile and the number of tiles, for threads that should take about `rows_at_once` rows at a time."""
+    size = kept[-1].size
+    width = min(size, max(rows_at_once, 1) if along else MOST_COLUMNS)
+    return width, -(-size // width) * volume(kept[:-1])
+
+
+def each_vector(f: Function, start: Any, stop: Value, lanes: int, body: Callable[[Value, Value | None], None]) -> None:
+    """`body(position, mask)` over a range. Where masks cost nothing, one body serves the tail too."""
+    if not jit.has("avx512bw"):
+        whole = f.pin(stop - ((stop - start) & (lanes - 1)))
+        with f.range(start, whole, lanes) as position:
+            body(position, None)
+        start = whole
+    with f.range(start, stop, lanes) as position:
+        body(position, f.pin(f.iota(lanes, _LANE_NUMBER) < at_most(stop - position, lanes).astype(_LANE_NUMBER)))
+
+
+class Cell(NamedTuple):
+    """Lanes in memory, which stand in for a variable."""
+
+    f: Function
+    address: Value
+    dtype: DType
+    lanes: int
+
+    def get(self) -> Any:
+        return self.f.load(self.address, self.dtype, self.lanes)
+
+    def set(self, value: Value | Complex) -> None:
+        self.f.store(self.address, value, self.dtype, self.lanes)
+
+
+def tile_buffer(f: Function, dtype: DType) -> Value:
+    return f.stack((MOST_COLUMNS + MOST_LANES) * dtype.itemsize)  # the excess keeps buffers off each other's sets
+
+
+def identity(monoid: Monoid, dtypes: Sequence[DType]) -> list[Any]:
+    pairs = zip(monoid.identity(*dtypes), dtypes, strict=True)
+    return [cast(const(value, real_dtype(dtype)), dtype) for value, dtype in pairs]
+
+
+def absorb(monoid: Monoid, state: Sequence[Any], later: Iterable[Any], mask: Value | None = None) -> tuple[Any, ...]:
+    """Merge into the variables or cells of a state, and give its new values."""
+    earlier = [each.get() for each in state]
+    values = merged(monoid, earlier, list(later))
+    for each, old, new in zip(state, earlier, values, strict=True):
+        each.set(new if mask is None else where(mask, new, old))
+    return values
+
+
+def packed(plan: Plan, x: Region, like: Sequence[Sequence[int]]) -> Region:
+    """An empty stand-in for `x`, dense in the memory order of operands with the strides `like`, but for repeats."""
+    order = [axis for axis in memory_order([tuple(strides) for strides in like]) if x.strides[axis]]
+    own = plan.empty(tuple(x.shape[axis] for axis in order), x.dtype)
+    return own._replace(shape=x.shape, strides=dense_strides(x.shape, order, x.dtype.itemsize))
+
+
+def repack(plan: Plan, x: Region, like: Sequence[Sequence[int]]) -> Region:
+    copy, moving = packed(plan, x, like), [axis for axis, stride in enumerate(x.strides) if stride]
+    plan.copy([(copy.transpose(moving), x.transpose(moving))])
+    return copy

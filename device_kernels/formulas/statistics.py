@@ -1,0 +1,131 @@
+"""Statistics of a row that neither cancel nor leave the range before their result does."""
+
+from math import inf, nan
+from typing import Any, NamedTuple
+
+from opconform.device_kernels.engine import Monoid
+from opconform.device_kernels.formulas.exponential import exp, log
+from opconform.device_kernels.formulas.floats import (
+    at_least,
+    bias,
+    clamp,
+    exponent,
+    isfinite,
+    ldexp,
+    mantissa_bits,
+    power_of_two,
+    rough_exponent,
+)
+from opconform.device_kernels.formulas.power import power
+from opconform.device_kernels.formulas.trace import Complex, Operand, Value, const, copysign, fma, sqrt, where
+from opconform.device_kernels.rows import Row
+from opconform.harness.dtypes import float64, int64
+
+_HEADROOM = 2.0**40  # more than any count
+
+
+def mean(row: Row, x: Any) -> Any:
+    if isinstance(x, Complex):
+        return Complex(mean(row, x.real), mean(row, x.imag))
+    usual = row.mean(x)
+    return where(isfinite(usual), usual, row.mean(x * (1 / _HEADROOM)) * _HEADROOM)
+
+
+class Spread(NamedTuple):
+    """A row's deviations and the sum of their squares, in units of 1 / scale."""
+
+    scale: Value
+    deviation: Value
+    squares: Value
+
+
+def spread(row: Row, x: Value, *, centred: bool = True, floor: Operand = 0) -> Spread:
+    """Two passes, of which the second also finds the error in the first one's mean. `floor` bounds the unit."""
+    scale = power_of_two(-rough_exponent(at_least(row.peak(abs(x)), floor)), x)
+    if not centred:
+        return Spread(scale, scaled := x * scale, row.sum(scaled * scaled))
+    rough = fma(x, scale, -(mean(row, x) * scale))
+    total = row.sum(rough)
+    error = total / row.count.astype(x.dtype)
+    return Spread(scale, rough - error, at_least(row.sum(rough * rough) - total * error, 0))
+
+
+def freedom(row: Row, correction: Value, like: Value) -> Value:
+    left = row.count.astype(float64) - correction
+    return where(left > 0, left, nan).astype(like.dtype)
+
+
+def standardized(row: Row, x: Value, epsilon: Value, *, centred: bool) -> tuple[Value, Value]:
+    """x less its mean, over sqrt(variance + epsilon); and the reciprocal of that root."""
+    epsilon = epsilon.astype(x.dtype)
+    scale, deviation, squares = spread(row, x, centred=centred, floor=sqrt(epsilon))
+    radicand = squares / row.count.astype(x.dtype) + epsilon * scale * scale
+    is_flat = (squares == 0) & (scale < 1) & (epsilon > 0)  # large and equal, beside which epsilon may underflow
+    factor = 1 / sqrt(radicand)
+    return deviation * where(is_flat & (radicand == 0), 0, factor), where(is_flat, 1 / sqrt(epsilon), factor * scale)
+
+
+def euclidean_norm(row: Row, x: Value) -> Value:
+    """In one pass: the squares are summed as they are, shrunk and enlarged, and the sum that stayed in range is used."""
+    size, root_of_range = abs(x), 2.0 ** (bias(x) // 2)
+    factor = root_of_range * 2.0 ** mantissa_bits(x)
+    shrunk = at_least(size, factor / root_of_range) * (1 / factor)  # kept from subnormals, which are slow
+    usual, large, small = (row.sum(each * each) for each in (size, shrunk, size * factor))
+    chosen = where(usual == inf, large, where(usual < 1 / root_of_range, small, usual))
+    unit = where(usual == inf, const(factor, x.dtype), where(usual < 1 / root_of_range, const(1 / factor, x.dtype), 1))
+    return sqrt(chosen) * unit
+
+
+def power_norm(row: Row, x: Value, order: Value) -> Value:
+    """The terms are measured against the one that weighs the most."""
+    heaviest = where(order > 0, row.max(abs(x)), row.min(abs(x)))
+    unit = where(isfinite(heaviest) & (heaviest > 0), heaviest, 1)
+    return unit * power(row.sum(power(abs(x) / unit, order)), 1 / order)
+
+
+class Exponentials(NamedTuple):
+    """e^x is `term` times e^shift."""
+
+    shift: Value
+    shifted: Value
+    term: Value
+    total: Value
+
+    @property
+    def weight(self) -> Value:
+        return self.term * (1 / self.total)
+
+    @property
+    def log_weight(self) -> Value:
+        return self.shifted - log(self.total)
+
+
+def exponentials(row: Row, x: Value) -> Exponentials:
+    largest = row.peak(x)
+    shift = where(isfinite(largest), largest, 0)
+    shifted = x - shift
+    return Exponentials(shift, shifted, term := exp(shifted), row.sum(term))
+
+
+def _unbounded_product(m: Value, e: Value, n: Value, f: Value) -> tuple[Value, Value]:
+    product = m * n
+    carry = abs(product) >= 2
+    return where(carry, product * 0.5, product), e + f + carry.astype(int64)
+
+
+_UNBOUNDED_PRODUCT = Monoid(_unbounded_product, lambda *dtypes: (1, 0))
+
+
+def product_of_others(row: Row, x: Value) -> Value:
+    """Exponents are kept apart, and zeros, infinities and NaNs are counted, so that a factor can be divided out."""
+    is_plain = isfinite(x) & (x != 0)
+    own_exponent = where(is_plain, exponent(x), 0)
+    own_mantissa = where(is_plain, ldexp(x, -own_exponent), copysign(1, x))
+    mantissa, power_of_all = row.fold(_UNBOUNDED_PRODUCT, own_mantissa, own_exponent.astype(int64))
+    zeros, infinities, nans = (
+        row.sum(found.astype(int64)) > found.astype(int64) for found in (x == 0, abs(x) == inf, x != x)
+    )
+    ratio = mantissa / own_mantissa
+    shift = clamp(power_of_all - own_exponent.astype(int64), -4 * bias(x), 4 * bias(x)).astype(own_exponent.dtype)
+    usual = where(zeros, ratio * 0, where(infinities, ratio * inf, ldexp(ratio, shift)))
+    return where(nans | (zeros & infinities), nan, usual)

@@ -1,0 +1,216 @@
+"""Reductions over any set of axes."""
+
+from collections.abc import Callable
+from functools import cache, reduce
+from math import inf
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from opconform.device_kernels.engine import Axis, Buffer, Engine, Formula
+from opconform.device_kernels.formulas import statistics
+from opconform.device_kernels.formulas.arithmetic import sign
+from opconform.device_kernels.formulas.exponential import log
+from opconform.device_kernels.formulas.power import power
+from opconform.device_kernels.formulas.trace import Complex, Value, cast, copysign, sqrt, where, widen
+from opconform.device_kernels.layout import axes_of
+from opconform.device_kernels.ops import gradient, kernel
+from opconform.device_kernels.ops.manipulation import copy
+from opconform.device_kernels.rows import Row
+from opconform.harness.dtypes import BOOL, INEXACT, SIGNED, UNSIGNED, DType, accumulator, bool_, int64
+
+TOTAL_DTYPES: dict[DType, DType] = {
+    **dict.fromkeys(BOOL + SIGNED, int64),
+    **dict.fromkeys(UNSIGNED, np.dtype(np.uint64)),
+    **{dtype: dtype for dtype in INEXACT},
+}
+_MOST_ADDENDS = 8
+
+
+def per_row(g: Buffer, x: Buffer, axis: Axis) -> Buffer:
+    """A reduced array, with the axes that it needs to broadcast against `x`."""
+    axes = axes_of(axis, x.ndim)
+    return g.reshape([1 if each in axes else size for each, size in enumerate(x.shape)])
+
+
+def _backward(engine: Engine, slope: Formula, g: Buffer, x: Buffer, axis: Axis, *scalars: float) -> Buffer:
+    return engine.reduce(slope, x.dtype, x, per_row(g, x, axis), *scalars, axis=axis)
+
+
+def _register_gradient(name: str, slope: Formula) -> None:
+    """`slope(row, x, g)`, and then the correction if the op has one."""
+
+    @gradient(name)
+    def backward(engine: Engine, g: Buffer, x: Buffer, *, axis: Axis, keepdims: bool, **attrs: Any) -> Buffer:
+        scalars = [float(attrs["correction"])] if "correction" in attrs else []
+        return _backward(engine, slope, g, x, axis, *scalars)
+
+
+def _register(name: str, formula: Formula, slope: Formula | None = None, dtype: DType | None = None) -> None:
+    @kernel(name)
+    def forward(engine: Engine, x: Buffer, *, axis: Axis, keepdims: bool) -> Buffer:
+        return engine.reduce(formula, x.dtype if dtype is None else dtype, x, axis=axis, keepdims=keepdims)
+
+    if slope is not None:
+        _register_gradient(name, slope)
+
+
+def _register_total(name: str, fold: Formula, logical: Formula, slope: Formula) -> None:
+    @cache
+    def formula(dtype: DType) -> Formula:
+        def converted(row: Row, x: Any) -> Any:
+            term = cast(x, dtype)
+            return (logical if dtype == bool_ else fold)(row, term if isinstance(term, Complex) else widen(term))
+
+        return converted
+
+    @kernel(name)
+    def forward(engine: Engine, x: Buffer, *, axis: Axis, dtype: DType | None, keepdims: bool) -> Buffer:
+        dtype = TOTAL_DTYPES[x.dtype] if dtype is None else dtype
+        return engine.reduce(fold if dtype is x.dtype else formula(dtype), dtype, x, axis=axis, keepdims=keepdims)
+
+    _register_gradient(name, slope)
+
+
+def _register_spread(name: str, formula: Formula, slope: Formula) -> None:
+    @kernel(name)
+    def forward(engine: Engine, x: Buffer, *, axis: Axis, correction: float, keepdims: bool) -> Buffer:
+        return engine.reduce(formula, x.dtype, x, float(correction), axis=axis, keepdims=keepdims)
+
+    _register_gradient(name, slope)
+
+
+def _variance(row: Row, x: Value, correction: Value) -> Value:
+    scale, _, squares = statistics.spread(row, x)
+    return squares / statistics.freedom(row, correction, x) / scale / scale
+
+
+def _variance_slope(row: Row, x: Value, g: Value, correction: Value) -> Value:
+    scale, deviation, _ = statistics.spread(row, x)
+    return g * (deviation * (2 / statistics.freedom(row, correction, x)) * (1 / scale))
+
+
+def _deviation(row: Row, x: Value, correction: Value) -> Value:
+    scale, _, squares = statistics.spread(row, x)
+    return sqrt(squares / statistics.freedom(row, correction, x)) / scale
+
+
+def _deviation_slope(row: Row, x: Value, g: Value, correction: Value) -> Value:
+    _, deviation, squares = statistics.spread(row, x)
+    divisor = sqrt(squares * statistics.freedom(row, correction, x))
+    return g * (deviation * where(divisor == 0, 0, 1 / divisor))
+
+
+def _is_chosen(x: Value, extreme: Value) -> Value:
+    """A NaN in a row is its extreme."""
+    return (x == extreme) | (x != x)
+
+
+def _shared_evenly(find: Callable[[Row, Value], Value]) -> Formula:
+    def slope(row: Row, x: Value, g: Value) -> Value:
+        chosen = _is_chosen(x, find(row, x))
+        return g * where(chosen, 1 / row.sum(chosen.astype(int64)).astype(x.dtype), 0)
+
+    return slope
+
+
+def _first(find: Callable[[Row, Value], Value]) -> Formula:
+    return lambda row, x: row.min(where(_is_chosen(x, find(row, x)), row.index, row.count))
+
+
+def _count_nonzero(row: Row, x: Any) -> Any:
+    return row.sum(cast(x, bool_).astype(int64))
+
+
+def _logsumexp(row: Row, x: Value) -> Value:
+    shift, _, _, total = statistics.exponentials(row, x)
+    return shift + log(total)
+
+
+_register_total("sum", Row.sum, Row.max, lambda row, x, g: g)
+_register_total("prod", Row.prod, Row.min, lambda row, x, g: g * statistics.product_of_others(row, x))
+_register("mean", statistics.mean, lambda row, x, g: g / row.count.astype(g.dtype))
+_register_spread("var", _variance, _variance_slope)
+_register_spread("std", _deviation, _deviation_slope)
+_register("max", Row.max, _shared_evenly(Row.max))
+_register("min", Row.min, _shared_evenly(Row.min))
+_register("argmax", _first(Row.max), dtype=int64)
+_register("argmin", _first(Row.min), dtype=int64)
+_register("all", lambda row, x: row.min(cast(x, bool_)), dtype=bool_)
+_register("any", lambda row, x: row.max(cast(x, bool_)), dtype=bool_)
+_register("count_nonzero", _count_nonzero, dtype=int64)
+_register("logsumexp", _logsumexp, lambda row, x, g: g * statistics.exponentials(row, x).weight)
+
+
+def _euclidean_slope(row: Row, x: Value, g: Value) -> Value:
+    _, scaled, squares = statistics.spread(row, x, centred=False)
+    return g * (scaled * where(squares == 0, 0, 1 / sqrt(squares)))
+
+
+def _power_slope(row: Row, x: Value, g: Value, order: Value) -> Value:
+    size = statistics.power_norm(row, x, order)
+    return where(size == 0, 0, g * copysign(power(abs(x) / size, order - 1), x))
+
+
+def _extreme_slope(find: Callable[[Row, Value], Value]) -> Formula:
+    return lambda row, x, g: sign(x) * _shared_evenly(find)(row, abs(x), g)
+
+
+_NORMS: dict[float, tuple[Formula, Formula]] = {
+    0: (_count_nonzero, lambda row, x, g: (x.bits & 0).view(x.dtype)),
+    1: (lambda row, x: row.sum(abs(x)), lambda row, x, g: g * sign(x)),
+    2: (statistics.euclidean_norm, _euclidean_slope),
+    inf: (lambda row, x: where(row.count == 0, 0, row.max(abs(x))), _extreme_slope(Row.max)),
+    -inf: (lambda row, x: row.min(abs(x)), _extreme_slope(Row.min)),
+}
+
+
+@kernel("vector_norm")
+def vector_norm(engine: Engine, x: Buffer, *, axis: Axis, keepdims: bool, ord: float) -> Buffer:
+    if ord in _NORMS:
+        return engine.reduce(_NORMS[ord][0], x.dtype, x, axis=axis, keepdims=keepdims)
+    return engine.reduce(statistics.power_norm, x.dtype, x, float(ord), axis=axis, keepdims=keepdims)
+
+
+@gradient("vector_norm")
+def vector_norm_gradient(engine: Engine, g: Buffer, x: Buffer, *, axis: Axis, keepdims: bool, ord: float) -> Buffer:
+    if ord in _NORMS:
+        return _backward(engine, _NORMS[ord][1], g, x, axis)
+    return _backward(engine, _power_slope, g, x, axis, float(ord))
+
+
+def _sum_of_squares(row: Row, x: Value) -> Value:
+    return row.sum(x * x)
+
+
+def _twice_the_product(g: Value, x: Value) -> Value:
+    return where(abs(g) < 1, (2 * g) * x, 2 * (g * x))
+
+
+@kernel("squared_l2_norm")
+def squared_l2_norm(engine: Engine, x: Buffer) -> Buffer:
+    return engine.reduce(_sum_of_squares, x.dtype, x, axis=None)
+
+
+@gradient("squared_l2_norm")
+def squared_l2_norm_gradient(engine: Engine, g: Buffer, x: Buffer) -> Buffer:
+    return engine.map(_twice_the_product, x.dtype, g, x)
+
+
+def _added(*terms: Any) -> Any:
+    return reduce(add, terms)
+
+
+@kernel("add_n")
+def add_n(engine: Engine, arrays: list[Buffer]) -> Buffer:
+    dtype = arrays[0].dtype
+    while len(arrays) > _MOST_ADDENDS:
+        arrays = [*arrays[_MOST_ADDENDS:], engine.map(_added, accumulator(dtype), *arrays[:_MOST_ADDENDS])]
+    return engine.map(_added, dtype, *arrays)
+
+
+@gradient("add_n")
+def add_n_gradient(engine: Engine, g: Buffer, arrays: list[Buffer]) -> Any:
+    copies = tuple(copy(engine, g) for _ in arrays)
+    return copies if len(copies) > 1 else copies[0]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
+from threading import Lock
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -23,10 +24,8 @@ _DIGEST_SIZE = sha256().digest_size
 _libraries: dict[str, Any] = {}  # code is unloaded when its library is collected
 
 # Every call into LLVM holds this lock, so a child never inherits a half-made change.
-_lock = llvm.ffi.lib._lock
-os.register_at_fork(
-    before=_lock._lock.acquire, after_in_parent=_lock._lock.release, after_in_child=_lock._lock._at_fork_reinit
-)
+_lock = Lock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def has(feature: str) -> bool:

@@ -106,6 +106,7 @@ def _bound(formula: Formula, dtype: DTypes, outs: int = 0, keeps_order: bool = F
     return bind_map((_Kernels(formula, dtype, outs, keeps_order), np.zeros(4, np.int64)))
 
 
+@cache
 def mapper(formula: Formula, dtype: DTypes = None) -> Callable[..., Any]:
     """A map as a builtin, with no Python in its call. Its results follow the operands' memory order."""
     return _bound(formula, dtype, 0, True)

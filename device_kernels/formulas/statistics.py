@@ -66,7 +66,7 @@ def standardized(row: Row, x: Value, epsilon: Value, *, centred: bool) -> tuple[
 
 
 def euclidean_norm(row: Row, x: Value) -> Value:
-    """In one pass: the squares are summed as they are, shrunk and enlarged, and the sum that stayed in range is used."""
+    """In one pass: the squares are summed as they are, shrunk and enlarged, and a sum that is in range is used."""
     size, root_of_range = abs(x), 2.0 ** (bias(x) // 2)
     factor = root_of_range * 2.0 ** mantissa_bits(x)
     shrunk = at_least(size, factor / root_of_range) * (1 / factor)  # kept from subnormals, which are slow

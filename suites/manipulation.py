@@ -165,7 +165,7 @@ _INVALID: dict[str, list[dict[str, Any]]] = {
     "concat": [*_BAD_AXIS, *({"arrays": [_X, Data(shape)]} for shape in [(2, 4, 3), (2, 1, 4), (3, 4)])],
     "stack": [{"axis": 4}, {"axis": -5}, *({"arrays": [_X, Data(shape)]} for shape in [(2, 4, 3), (1, 3, 4)])],
     "unstack": _BAD_AXIS,
-    "split": [{"sections": 1} | each for each in _BAD_AXIS] + [{"sections": n, "axis": 2} for n in (3, 0)],
+    "split": [{"sections": 1} | each for each in _BAD_AXIS] + [{"sections": 0}],
     "slice": [{"axes": (a,), "starts": (0,), "ends": (2,), "steps": (s,)} for a, s in [(3, 1), (-4, 1), (0, 0)]],
     "flip": _BAD_AXIS,
     "roll": [{"shift": 1} | each for each in _BAD_AXIS] + [{"shift": (1, 2, 3), "axis": (0, 1)}],
@@ -176,7 +176,7 @@ _INVALID: dict[str, list[dict[str, Any]]] = {
 }
 _REFUSED: dict[str, list[tuple[str, dict[str, Any]]]] = {
     "reshape": [("shape", {"shape": (-2, 12)})],
-    "split": [("sections", {"sections": sizes}) for sizes in [(1, 2), (3, -1)]],
+    "split": [("sections", {"sections": sizes}) for sizes in [3, (1, 2), (3, -1)]],
     "slice": [("starts", {"axes": (0, 1), "starts": (0,), "ends": (1, 1)})],
     "flip": [("axis", {"axis": (0, -3)})],
     "repeat": [("repeats", {"repeats": Data((3,), "int64", fills.constant(-1)), "axis": 1})],

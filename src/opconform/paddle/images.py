@@ -57,10 +57,12 @@ def pool2d(test: Reader) -> Slots:
             raise test.cannot(f"adaptive=True with ksize={list(size)}, which does not divide {list(extent)},")
         size = tuple(length // count for length, count in zip(extent, counts, strict=True))
         geometry = {"stride": size, "padding": 0}
-    for each in slides(extent, size, ceil_mode=True, **geometry) if ceil_mode else ():
-        if (each.count - 1) * each.stride + each.size < each.before + each.length + each.after:
-            raise test.cannot("ceil_mode=True with a last window that starts past the input")
     kind, exclusive = test.attr("pooling_type"), test.attr("exclusive", True)
+    for each in slides(extent, size, ceil_mode=ceil_mode, **geometry):
+        if kind == "avg" and not exclusive and each.before != each.after:
+            raise test.cannot("exclusive=False with more padding on one side")
+        if ceil_mode and (each.count - 1) * each.stride + each.size < each.before + each.length + each.after:
+            raise test.cannot("ceil_mode=True with a last window that starts past the input")
     if kind not in ("max", "avg"):
         raise test.cannot(f"pooling_type={kind!r}")
     more = {"count_include_pad": not exclusive} if kind == "avg" else {}

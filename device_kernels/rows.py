@@ -103,7 +103,7 @@ class Row:
 
 
 class Pass(NamedTuple):
-    """One walk over a row. `varying` is all that it computes per element, from `steady` values that hold for the row."""
+    """One walk over a row. `varying` is what it computes per element, from `steady` values that hold for the row."""
 
     folds: tuple[Fold, ...]
     varying: frozenset[Value]

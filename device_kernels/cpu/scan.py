@@ -71,8 +71,8 @@ def _kernel(f: Function, monoid: Monoid, dtypes: tuple[DType, ...], along: bool)
     lanes, empty = lanes_of(wide), identity(monoid, [wide] * len(dtypes[1:]))
 
     def read(addresses: Mapping[int, Value], at: Value, mask: Value | None) -> list[Any]:
-        terms = enumerate(dtypes[1:], 1)
-        return [cast(f.load(addresses[k] + at * dtype.itemsize, dtype, lanes, mask), wide) for k, dtype in terms]
+        terms = (f.load(addresses[k] + at * each.itemsize, each, lanes, mask) for k, each in enumerate(dtypes[1:], 1))
+        return [f.splat(cast(term, wide), lanes) for term in terms]
 
     def write(addresses: Mapping[int, Value], at: Value, mask: Value | None, state: Sequence[Any]) -> None:
         f.store(addresses[0] + at * dtypes[0].itemsize, state[0], dtypes[0], lanes, mask)

@@ -72,6 +72,7 @@ def _place(number: int) -> Place:
         kernels={name: on_device(kernel) for name, kernel in tables.kernels.items()},
         gradients={name: on_device(kernel) for name, kernel in tables.gradients.items()},
         libraries=tables.libraries,
+        traits=("nondeterministic:scatter", "nondeterministic:scatter_add"),  # where many updates collide
         to_device=on_device(_to_device),
         to_host=on_device(cupy.asnumpy),
         synchronize=device.synchronize,

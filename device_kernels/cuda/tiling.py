@@ -17,6 +17,7 @@ EACH_ROW = "each_row(plan, partials, stage, [&](const Row& row)", ");"
 
 _CHUNKS_PER_LANE = 4  # a row gets more than a warp only if each lane keeps this many
 _SPLIT_CHUNKS_PER_LANE = 8  # and more than a block, at the price of more launches, only if each keeps this many
+_SPLIT_WAVES = 2  # more blocks than run at once, so that the last ones to finish are short
 _UINT32, _UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
 
 
@@ -74,8 +75,9 @@ def launcher(
     rows, chunks = volume(kept), frame.nest(reduced, frame.width)[0]
     lanes, groups = _share_block(device, rows, chunks, side_by_side)
     tiles = ceil_div(rows, groups)
-    splits = min(device.resident_blocks // tiles, chunks // (lanes * _SPLIT_CHUNKS_PER_LANE)) if states else 1
-    span = ceil_div(max(chunks, 1), max(splits, 1) * lanes) * lanes
+    wanted = _SPLIT_WAVES * device.resident_blocks // tiles if 2 * tiles <= device.resident_blocks else 1
+    splits = max(min(wanted, chunks // (lanes * _SPLIT_CHUNKS_PER_LANE)), 1)
+    span = ceil_div(max(chunks, 1), splits * lanes) * lanes
     splits, words = ceil_div(max(chunks, 1), span), max((state.words for state in states), default=0)
     lane_shift, group_shift = (groups.bit_length() - 1, 0) if side_by_side else (0, lanes.bit_length() - 1)
     tiling = (volume(reduced), lanes, lane_shift, groups, group_shift, tiles, splits, span, words)

@@ -123,13 +123,8 @@ class Examiner:
     @np.errstate(all="ignore")
     def examine(self, case: Case) -> Result:
         result, sample = self.blank(case.check), self.sample(case)
-        refusing = case.check == "errors" or case.refusal is not None
         try:
-            self._note_kernel(result, None if refusing else sample.call, case.check == "grad")
-            if refusing:
-                self._expect_refusal(case, sample.call, result)
-            else:
-                self._expect_outputs(case, sample, result)
+            self.verify(case, sample, result)
         except Unsupported as reason:
             result.cases, result.unsupported, result.reason = 0, 1, str(reason).strip().partition("\n")[0] or "declined"
             return result
@@ -142,6 +137,15 @@ class Examiner:
         result.failed, result.tolerances = len(result.failures), case.given.tolerances if case.given else []
         result.verdict = "fail" if result.failed else "pass"
         return result
+
+    def verify(self, case: Case, sample: Sample, result: Result) -> None:
+        """Raises Nonconforming or Unsupported, unless the case passes."""
+        refusing = case.check == "errors" or case.refusal is not None
+        self._note_kernel(result, None if refusing else sample.call, case.check == "grad")
+        if refusing:
+            self._expect_refusal(case, sample.call, result)
+        else:
+            self._expect_outputs(case, sample, result)
 
     def _note_kernel(self, result: Result, call: Call | None, gradient: bool) -> None:
         op, place = self.op, self.place  # only the front end falls back to another place

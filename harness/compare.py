@@ -211,8 +211,7 @@ def _conforms(got: Array, want: Array, allowed: Allowed, flushes: bool) -> Array
             tiny = float_format(dtype).tiny
             near |= (wide == 0) & (answer - spread < tiny) & (answer + spread > -tiny)
         signed = (wide != 0) | (np.signbit(wide) == np.signbit(answer)) | allowed.any_zero_sign
-        if flushes:
-            signed |= answer != 0
+        signed |= (answer if flushes else rounded(answer)) != 0  # a zero in place of a number is judged by its distance
         conforms |= (near & signed) | (np.isnan(wide) & np.isnan(answer)) | np.isinf(spread)
     if allowed.within is not None:
         outside = (wide < rounded(allowed.within[0])) | (wide > rounded(allowed.within[1]))

@@ -87,6 +87,8 @@ def _bound(fault: Mismatch, index: tuple[int, ...]) -> str:
     if limit == CORRECTLY_ROUNDED:
         return "exact"
     error = float(np.abs(np.asarray(fault.got[index]).astype(want.dtype) - want) / spacing)
+    if not np.isfinite(error):
+        return "finite"
     return f"off by {error:.3g} ULP, where {limit:.3g} are allowed"
 
 

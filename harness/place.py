@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -19,6 +20,7 @@ from opconform.harness.dtypes import Array, DType, as_dtype
 from opconform.harness.errors import Unavailable, UsageError, unknown
 from opconform.harness.memory import run_guarded
 from opconform.harness.op import Op, all_ops
+from opconform.harness.source import Source, backend_source
 from opconform.harness.traits import TRAITS
 
 Kernel: TypeAlias = Callable[..., Any]
@@ -39,7 +41,7 @@ class Place:
     is_unsupported: Callable[[BaseException], bool] = lambda error: False  # the framework's own "no kernel for this"
     healthy: Callable[[], bool] = lambda: True  # asked after an exception; False replaces the process
     run_static: Callable[[Call], Any] | None = None  # runs a call on host arrays as a graph, giving host arrays
-    script: Callable[[Call, str], str] | None = None  # (call, via): source that sets `out` and `got` from the arguments
+    script: Callable[[Call, str], Source] | None = None  # how a reproducer makes a call, "direct" or "static"
     make_dense: Callable[[Any], Any] = np.ascontiguousarray  # for timing an op that the place may answer with a view
     front_end: bool = False  # the suite reaches the kernels through eager tensors and programs
     forkable: bool = True  # False for a runtime that does not survive fork()
@@ -176,7 +178,8 @@ def _from_module(source: Any, argument: str) -> Place:
     found = {name: value for name, value in found.items() if not isinstance(value, ModuleType)}
     if not isinstance(found.get("kernels"), Mapping):
         raise UsageError(f"{source.__file__} must define KERNELS, a mapping from op name to function")
-    return Place(**found)
+    spelt = {name.lower(): name for name in vars(source) if found.get(name.lower()) is vars(source)[name]}
+    return Place(**{"script": partial(backend_source, Path(source.__file__), found, spelt)} | found)
 
 
 def _validated(place: Place) -> Place:

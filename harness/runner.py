@@ -18,7 +18,9 @@ from opconform.harness.dtypes import BY_NAME
 from opconform.harness.fuzz import Fuzzer
 from opconform.harness.op import get_op
 from opconform.harness.place import get_place, import_file
+from opconform.harness.reproducer import reproducer
 from opconform.harness.results import Failure, Result, merge
+from opconform.harness.sampling import sampled
 from opconform.harness.sandbox import Died, Sandbox, Started
 from opconform.harness.settings import Settings, by_prefix
 from opconform.harness.sweep import sweep_cases
@@ -71,6 +73,11 @@ class Job:
                 return False
         return True
 
+    def plan(self, examiner: Examiner, level: str = "standard") -> list[Case]:
+        if isinstance(self.cases, Case):
+            return [self.cases]
+        return list(filter(examiner.applies, plan_cases(generators[self.cases], examiner.op, examiner.dtype, level)))
+
     def tasks(self, examiner: Examiner) -> list[Task]:
         def single(case: Case, examine: Callable[[Case], Result] = examiner.examine) -> Task:
             def task(announce: Callable[[Case], None]) -> Result:
@@ -82,14 +89,17 @@ class Job:
         if isinstance(self.cases, Case):
             return [single(self.cases)]
         op, level, prefix = examiner.op, self.settings.level, self.settings.case
-        cases = [each for each in plan_cases(generators[self.cases], op, examiner.dtype) if examiner.applies(each)]
+        cases = self.plan(examiner)
         fuzzer = Fuzzer(examiner, cases)  # from the standard level's cases, so that a tape means the same at any level
         if self.sweep is not None:
             cases = sweep_cases(op, cases, self.sweep)
         elif prefix.startswith(f"{fuzzer.id}/") and prefix != f"{fuzzer.id}/" and fuzzer.templates:
             return [single(fuzzer.replayed(prefix), fuzzer.examine)]
         elif level != "standard":
-            cases = list(filter(examiner.applies, plan_cases(generators[self.cases], op, examiner.dtype, level)))
+            cases = self.plan(examiner, level)
+        is_sampled = "sampled_shapes" in examiner.traits and level != "exhaustive" and not prefix
+        if is_sampled and (sample := sampled(cases, examiner.dtype, self.settings)):
+            return [single(case) for case in sample]
         tasks = {case.id: single(case) for case in cases}
         tasks |= {f"{fuzzer.id}/": fuzzer.explore} if fuzzer.templates and self.sweep is None else {}
         return [tasks[name] for name in by_prefix(tasks, prefix)] if prefix else list(tasks.values())
@@ -115,6 +125,7 @@ def run_job(job: Job) -> list[Result]:
         else:
             for entry in _sandbox(examiner.place).run(job, job.settings.case_timeout):
                 results.append(_death(entry, job) if isinstance(entry, Died) else entry)
+            _add_scripts(results, job, examiner)
     except BaseException:
         results.append(Result(job.place, job.op, job.dtype, "output", "not_run"))
         raise
@@ -125,6 +136,26 @@ def run_job(job: Job) -> list[Result]:
             failure.rerun = job.rerun_command(failure.case)
         ledger.extend(results)
     return results
+
+
+def _add_scripts(results: list[Result], job: Job, examiner: Examiner) -> None:
+    """For the smallest failure of each kind in each check."""
+    failures = [(result.check, failure) for result in results for failure in result.failures]
+    if not (failures and examiner.place.script):
+        return
+    cases = job.plan(examiner)
+    fuzzer = Fuzzer(examiner, cases)
+    by_id = {
+        case.id: case for case in (job.plan(examiner, "exhaustive") if job.settings.level == "exhaustive" else cases)
+    }
+    by_id |= {each.case: fuzzer.replayed(each.case) for _, each in failures if each.case.startswith(f"{fuzzer.id}/")}
+    groups: dict[tuple[str, str], list[Failure]] = {}
+    for check, failure in failures:
+        if failure.case in by_id:
+            groups.setdefault((check, failure.kind), []).append(failure)
+    for group in groups.values():
+        failure = min(group, key=lambda each: by_id[each.case].size)
+        failure.script = reproducer(failure, by_id[failure.case], job.examiner, _sandbox(examiner.place))
 
 
 def _death(death: Died, job: Job) -> Result:

@@ -14,6 +14,7 @@ TRAITS = {
     "unordered_ties": "topk may pick any of equal elements",
     "unordered_nans": "NaN has no defined place in a sort or a search",
     "empty_extremum_is_identity": "max and min of no elements give the identity and do not raise",
+    "sampled_shapes": "each new shape costs a compilation, so a broad run tries a sample of them and does not fuzz",
     "int32_indices": "indices and counts may come out as int32",
 }
 

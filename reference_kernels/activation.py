@@ -114,6 +114,11 @@ def _gelu_gate(x: Array, approximate: bool) -> Any:
     return 0.5 * (1 + (np.tanh(_tanh_argument(x)) if approximate else erf(x * math.sqrt(0.5))))
 
 
+def _gelu_by_complement(x: Array, *, approximate: bool) -> Any:
+    """The exact form through erfc, which is accurate in the negative tail but has erfc's budget near zero."""
+    return x * (_gelu_gate(x, True) if approximate else 0.5 * erfc(-x * math.sqrt(0.5)))
+
+
 def _gelu_slope(x: Array, *, approximate: bool) -> Any:
     if not approximate:
         return _gelu_gate(x, False) + x * (np.exp(-0.5 * (x * x)) / math.sqrt(2 * math.pi))
@@ -124,7 +129,7 @@ def _gelu_slope(x: Array, *, approximate: bool) -> Any:
 @op(
     FLOAT,
     amended(
-        algorithms(lambda x, *, approximate: x * _gelu_gate(x, approximate)),
+        algorithms(lambda x, *, approximate: x * _gelu_gate(x, approximate), _gelu_by_complement),
         within=lambda x, **_: (-0.25, np.where(x < 0, 0, np.inf)),
     ),
     infer=elementwise,

@@ -10,17 +10,18 @@ _STAND_INS = {"Unsupported": "Unsupported = NotImplementedError"}
 
 
 def excerpt(module: str, lines: str) -> str:
-    """The imports, constants and functions of `module` that `lines` use, followed by the lines."""
+    """The imports, constants and functions of `module` that `lines` use."""
     found = list(dict.fromkeys(_definitions(module, ast.parse(lines), set())))
     imports = sorted(
         (each for each in found if each.startswith(("import ", "from "))), key=lambda each: each.split()[1]
     )
-    return "\n\n".join(["\n".join(imports), *(each for each in found if each not in imports), lines])
+    return "\n\n".join(["\n".join(imports), *(each for each in found if each not in imports)])
 
 
 def _definitions(module: str, user: ast.AST, seen: set[tuple[str, str]]) -> Iterator[str]:
-    names = [node for node in ast.walk(user) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
-    for name in dict.fromkeys(node.id for node in names):
+    local = {node.arg for node in ast.walk(user) if isinstance(node, ast.arg)}
+    names = [node.id for node in ast.walk(user) if isinstance(node, ast.Name) and node.id not in local]
+    for name in dict.fromkeys(names):
         statement = _top_level(module).get(name)
         if statement is None or (module, name) in seen:
             continue

@@ -1,15 +1,14 @@
 """The catalogue's attributes in the forms that frameworks take. Scripts quote these, so each stands alone."""
 
+from itertools import accumulate
 from typing import Any
 
 from opconform.harness.errors import Unsupported
 
 
 def require(is_offered: Any, what: str) -> bool:
-    """For an expression: `require(dilation == 1, "dilation") and pool(x)`."""
-    if not is_offered:
-        raise Unsupported(f"the framework does not offer {what}")
-    return True
+    # For an expression: require(dilation == 1, "dilation") and pool(x)
+    return bool(is_offered or refuse(what))
 
 
 def pair(value: Any) -> tuple[int, ...]:
@@ -32,3 +31,24 @@ def slices(rank: int, axes: Any, starts: Any, ends: Any, steps: Any) -> tuple[sl
         require(index[axis] == slice(None), "two slices of one axis")
         index[axis] = slice(start, end, step)
     return tuple(index)
+
+
+def refuse(what: str) -> Any:
+    raise Unsupported(f"the framework does not offer {what}")
+
+
+def image_axes(layout: str) -> slice:
+    """Where the height and width are in a shape."""
+    return slice(2, 4) if layout == "NCHW" else slice(1, 3)
+
+
+def given(**keywords: Any) -> dict[str, Any]:
+    return {name: value for name, value in keywords.items() if value is not None}
+
+
+def cuts(sections: Any, length: int) -> Any:
+    """Where to split, from the sizes of the parts."""
+    if isinstance(sections, int):
+        return sections
+    require(sum(sections) == length and min(sections) >= 0, "a check of the sizes")
+    return list(accumulate(sections[:-1]))

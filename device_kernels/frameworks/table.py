@@ -9,14 +9,12 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
 from opconform.device_kernels.frameworks.excerpt import excerpt
 from opconform.harness.call import Call, as_tuple
 from opconform.harness.dtypes import Array
 from opconform.harness.op import Op, all_ops
 from opconform.harness.place import Kernel, Place
-from opconform.harness.reproducer import literal
+from opconform.harness.source import Source, literal, moves
 
 
 def alike(template: str, names: str) -> dict[str, str]:
@@ -90,18 +88,14 @@ class Table:
     def staged(self, call: Call, via: str) -> str:
         return self.graph if via == "static" else ""
 
-    def script(self, call: Call, via: str) -> str:
-        lines = [self.setup] * bool(self.setup)
-        for name, value in (call.arguments | {"g": list(call.cotangents or ())}).items():
-            if isinstance(value, np.ndarray):
-                lines.append(f"{name} = {self.moved(name, value)}")
-            elif value and isinstance(value, list):
-                lines.append(f"{name} = [{', '.join(self.moved(f'{name}[{i}]', x) for i, x in enumerate(value))}]")
-        lines += [
+    def script(self, call: Call, via: str) -> Source:
+        run = [
             f"out = {self._expression(call, self.staged(call, via))}",
             "out = out if isinstance(out, (tuple, list)) else [out]",
             f"got = [{self.fetched} for each in out]",
         ]
-        body = "\n".join(line for line in lines if len(set(line.split(" = "))) > 1 or " = " not in line)
-        constants = [f"{name} = {literal(value)}" for name, value in self.constants.items() if name in body]
-        return excerpt(self.module, "\n".join([*constants, body]))
+        there = moves(call, self.moved)
+        uses = "\n".join(["np", self.setup, there, *run])
+        constants = [f"{name} = {literal(value)}" for name, value in self.constants.items() if name in uses]
+        definitions = [excerpt(self.module, uses), "\n".join([*constants, self.setup]).strip()]
+        return Source("\n\n".join(definitions).strip(), there, "\n".join(run))

@@ -1,5 +1,6 @@
 """The rules of maxima and minima, where ties leave a choice."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,13 @@ def either_zero(trial: Trial, x: Array, *, axis: Axes, keepdims: bool) -> Allowe
     return Allowed(any_zero_sign=per_lane(both, x, axis, keepdims))
 
 
-def exact_index(trial: Trial, *args: Any, **kwargs: Any) -> Allowed:
+def exact_count(trial: Trial, *args: Any, **kwargs: Any) -> Allowed:
     return Allowed(dtypes=[np.dtype(np.int32)] if "int32_indices" in trial.traits else [])
+
+
+def exact_index(trial: Trial, x: Array, *, axis: Axes, keepdims: bool) -> Allowed:
+    unordered = np.any(np.isnan(x), axis=axis, keepdims=keepdims) if "unordered_nans" in trial.traits else None
+    return replace(exact_count(trial), free=unordered)
 
 
 def even_shares(x: Array, extremum: Array, axis: Axes) -> Any:

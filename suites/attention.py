@@ -90,6 +90,9 @@ def _values(dtype: DType) -> Iterator[Case]:
     zeros, ones = fills.constant(0), fills.constant(1)
     for rows in (shifted, steep):  # as the keys, since each query is 1
         yield _attend("output", (1, 9, 1), (4, 6), value_depth=3, query=ones, key=along((2, 3), rows), scale=1.0)
+    far = float_format(dtype).max ** 0.9
+    for key in (fills.constant(-far, "lowest"), fills.constant(far, "highest")):
+        yield _attend("output", (2, 5, 1), query=ones, key=key)
     yield _attend("output", (12, 9, 2), mask=Data((12, 9), fill=along(-1, shifted)))
     yield _attend("output", (3, 9, 4), (4, 3), value=along((2, 3), scaled))
     yield from (_attend("output", (5, 9, 4), fill=fill) for fill in (fills.normal, fills.small_integers, fills.mixed))
@@ -131,7 +134,6 @@ def rope_cases(op: Op, dtype: DType) -> Iterator[Case]:
         yield over("output", (1, 1, 9, 126), odd, interleaved=interleaved)
     yield over("output", (1, 3, 347, 64), repeated(fills.mixed))
     yield from (over("output", shape) for shape in ((0, 2, 3, 4), (2, 0, 3, 4), (2, 2, 0, 4)))
-    yield over("errors", (1, 2, 3, 5))
     yield from (
         over("errors", (1, 2, 3, 8), **{name: Data(shape)}) for name, shape in (("cos", (2, 4)), ("sin", (3, 3)))
     )

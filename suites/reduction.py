@@ -1,9 +1,12 @@
 """Reductions."""
 
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from opconform import Case, Data, Op, case, fills, generate_tests
 from opconform.harness.dtypes import DType, Shape, float_format, is_inexact
@@ -14,6 +17,7 @@ from opconform.suites.lane_fills import outliers, repeated, sparse, squarable, t
 from opconform.suites.pointwise_cases import pointwise_cases
 from opconform.suites.total_cases import dtype_cases, product_lanes, sum_lanes
 
+HUGE = 2**31 + 63  # elements, past what a 32-bit index reaches
 AXES: list[tuple[Shape, Any]] = [
     ((2, 3, 4), (0, 2)), ((2, 3, 4), (-1, 0)), ((2, 3, 4), (1,)), ((3, 3, 3), (0, 1)), ((2, 3, 4), (2, 0, 1)),
     ((2, 3), ()), ((), ()), ((2, 3, 1, 2, 2, 3), (1, -1, 3)), ((3, 4, 5, 17), (0, 2, 3)), ((0, 3, 2), (1, 2)),
@@ -42,12 +46,25 @@ def reduction_cases(op: Op, dtype: DType, lanes: Lanes, attrs: Sequence[Mapping[
         yield over("output", (3, 4, 5, 6), (2, 3), fills.offset, views={"x": "channels_last"})
         yield from (over("grad", shape, axis, lanes.usual) for shape, axis in (AXES[1], AXES[5], ((), None)))
         yield over("errors", (2, 3), None, lanes.usual, axis=(0, 2))
-        yield from (over("errors", (2, 3), None, lanes.usual, axis=twice) for twice in ((0, 0), (1, -1)))
+        # Some frameworks read the axes as a set, so only the front end must refuse one that is named twice.
+        yield replace(over("errors", (2, 3), None, lanes.usual, axis=(1, -1)), refusal=(ValueError, "axis"))
     yield over("grad", (3, 3, 3), 1, lanes.usual, keepdims=True)
     for each in attrs:
         yield over("attrs", (3, 7), -1, lanes.usual, **each)
         yield over("grad", (5, 4), 0, lanes.usual, **each)
     yield from axis_errors(over)
+    if dtype == np.int8 and op.name in ("max", "argmax", "count_nonzero") and _memory() >= 8 * HUGE:
+        yield case("output", x=Data((HUGE,)), fill=_one_near_the_end, level="exhaustive")
+
+
+def _memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def _one_near_the_end(draw: fills.Draw) -> Any:
+    values = np.zeros(draw.shape, draw.dtype)
+    values[-9] = 1
+    return values
 
 
 def _empty(lanes: Lanes) -> str:

@@ -206,7 +206,7 @@ class Expectation:
 
     def output_name(self, index: int) -> str:
         if self.call.cotangents is not None:
-            return f"d{self.call.differentiable()[index][0]}"
+            return f"d{self.promoted.differentiable()[index][0]}"
         return "out" if len(self.specs) == 1 else f"out{index}"
 
     def _flushed(self) -> list["Expectation"]:

@@ -166,9 +166,11 @@ def insertion_points(trial: Trial, x: Array, y: Array, *, side: Any, sorter: Arr
     return replace(allowed, also=[also], free=free)
 
 
-def _not_the_set(x: Array, parts: tuple[str, ...], read: Read, values: Array, *others: Array) -> str | None:
+def _not_the_set(
+    x: Array, parts: tuple[str, ...], equal_nan: bool, read: Read, values: Array, *others: Array
+) -> str | None:
     flat, values, got = read(x).ravel(), read(values), dict(zip(parts, others, strict=True))
-    want, first, counts = np.unique(flat, return_index=True, return_counts=True, equal_nan=False)
+    want, first, counts = np.unique(flat, return_index=True, return_counts=True, equal_nan=equal_nan)
     for name, output in ({"values": values} | got).items():
         if output.shape != (shape := x.shape if name == "inverse" else want.shape):
             return f"{name} has shape {list(output.shape)}, want {list(shape)}"
@@ -191,4 +193,4 @@ def _not_the_set(x: Array, parts: tuple[str, ...], read: Read, values: Array, *o
 
 def unique_elements(*parts: str) -> Callable[[Trial, Array], list[Allowed]]:
     """In any order, with either zero standing for both. `parts` names the outputs that follow the values."""
-    return lambda trial, x: _by_property(trial, partial(_not_the_set, x, parts))
+    return lambda trial, x: _by_property(trial, partial(_not_the_set, x, parts, "nans_are_one_value" in trial.traits))

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opconform import ALL, Case, Data, Op, case, fills, generate_tests
+from opconform import ALL, Case, Data, Op, case, generate_tests
+from opconform.harness import fills
 from opconform.harness.dtypes import DType, Shape, float32
 from opconform.harness.fills import Draw, Fill
 from opconform.reference_kernels.moves import with_length

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from opconform import Case, Data, Op, case, fills, generate_tests
+from opconform import Case, Data, Op, case, generate_tests
+from opconform.harness import fills
 from opconform.harness.dtypes import NAME, Array, DType, Shape, accumulator, is_inexact
 from opconform.harness.fills import Draw, Fill
 from opconform.suites.elementwise_cases import PARTNERS

@@ -33,3 +33,11 @@ def first_failure(name, dtype, kernel, gradient=None, traits=(), seed=0, errors=
 def reference(name, gradient=False):
     place = opconform.get_place("reference")
     return (place.gradients if gradient else place.kernels)[name]
+
+
+def with_result(change, name):
+    def kernel(*args, **attrs):
+        out = reference(name)(*args, **attrs)
+        return tuple(map(change, out)) if isinstance(out, tuple) else change(out)
+
+    return kernel

@@ -127,7 +127,7 @@ KERNELS = {
 }
 
 
-@pytest.mark.parametrize(("name", "dtype"), product(KERNELS, ["bfloat16", "float16", "float32", "float64"]))
+@pytest.mark.parametrize(("name", "dtype"), list(product(KERNELS, ["bfloat16", "float16", "float32", "float64"])))
 def test_another_implementation_passes(name, dtype):
     assert first_failure(name, dtype, KERNELS[name], seed=len(dtype)) is None
 

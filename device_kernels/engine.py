@@ -66,6 +66,12 @@ class Engine(Protocol):
                 return weight / row.sum(weight)
         """
 
+    def reducer(self, kernel: Callable[..., Any]) -> Callable[..., Any]:
+        """`partial(kernel, self)`, or the same with less overhead.
+
+        The kernel uses only its arrays' `shape`, `ndim`, `dtype` and `transpose`, and returns the result of a `reduce`.
+        """
+
     def scan(self, monoid: Monoid, out: Buffer, *terms: Buffer, axis: int) -> None:
         """Merge the states `terms` in order along `axis`, and write the first value of each running state to `out`.
 

@@ -1,5 +1,8 @@
 """The CPU's loop templates, as one engine."""
 
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -7,6 +10,7 @@ import numpy as np
 from opconform.device_kernels.cpu import buffers, compress, copy, lookup, reduce, replay, resample, scan, sort
 from opconform.device_kernels.cpu.map import map_, mapper
 from opconform.device_kernels.formulas.arithmetic import identity
+from opconform.device_kernels.plan import Plan, planned
 from opconform.harness.dtypes import HALF, Array, float32
 
 _matmul = np.errstate(all="ignore")(np.matmul)
@@ -29,7 +33,15 @@ class CpuEngine:
     argsort = staticmethod(sort.argsort)
 
     def __init__(self) -> None:
-        self.reduce, self.scan = reduce.reduce.bind(self), scan.scan.bind(self)
+        self.reduce, self.scan = planned(reduce.reduce).bind(self), planned(scan.scan).bind(self)
+
+    def reducer(self, kernel: Callable[..., Any]) -> Callable[..., Any]:
+        """The kernel's Python runs once for each layout, as part of the planning."""
+
+        def planner(plan: Plan, *args: Any, **named: Any) -> Any:
+            return kernel(SimpleNamespace(reduce=partial(reduce.reduce, plan)), *args, **named)
+
+        return planned(planner).bind(self)
 
     def matmul(self, x: Array, y: Array) -> Any:
         return map_(identity, x.dtype, _matmul(_widen(x), _widen(y))) if x.dtype in HALF else _matmul(x, y)

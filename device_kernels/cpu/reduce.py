@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from opconform.device_kernels.cpu.row_loops import ALL_STAGES, Access, rows_kernel
+from opconform.device_kernels.cpu.row_loops import ALL_STAGES, rows_kernel
 from opconform.device_kernels.cpu.runtime import launch
-from opconform.device_kernels.cpu.sweeps import MOST_LANES, repack, table, tiling
+from opconform.device_kernels.cpu.sweeps import HAS_CHEAP_MASKS, LONGEST_STEP, MOST_LANES, repack, table, tiling
 from opconform.device_kernels.engine import Axis, DTypes, Formula
 from opconform.device_kernels.layout import RowPlan, plan_rows, volume
-from opconform.device_kernels.plan import Plan, Step, planned
+from opconform.device_kernels.plan import Plan, Step
 from opconform.device_kernels.regions import Region
 from opconform.device_kernels.rows import Program, trace_rows
 from opconform.harness.dtypes import int64
@@ -20,10 +20,9 @@ from opconform.harness.dtypes import int64
 _GRAIN_BYTES = 1 << 18  # what a thread takes at a time, of a formula that costs no more than its loads
 _STEPS_PER_LOAD = 10
 _ENOUGH_TASKS = 32  # not the number of threads, on which no result may depend
-_LEAST_GATHERED = 1 << 18  # a smaller strided operand is copied within the cache, which needs no kernel of its own
+_LEAST_STEPPED = 1 << 18  # a smaller strided operand is copied within the cache, which needs no kernel of its own
 
 
-@planned
 def reduce(plan: Plan, formula: Formula, dtype: DTypes, *operands: Any, axis: Axis, keepdims: bool = False) -> Any:
     dtypes = dtype if isinstance(dtype, tuple) else (dtype,)
     kinds = tuple(x.dtype if isinstance(x, Region) else _scalar_type(x) for x in operands)
@@ -38,13 +37,13 @@ def reduce(plan: Plan, formula: Formula, dtype: DTypes, *operands: Any, axis: Ax
 
     loops, strides = loops_of(given), [x.strides for x in given if isinstance(x, Region)]
     for k, x in enumerate(given):
-        if _access(loops, k, x) == "strided" and not _is_worth_gathering(loops, k, x):
+        if _step(loops, k, x) is None:
             given[k] = repack(plan, x, strides)
     loops = loops_of(given)
     results = [plan.empty(shape, each, strides) for each, (shape, strides) in zip(dtypes, loops.results, strict=True)]
     if any(result.size for result in results):
-        access = tuple(_access(loops, k, x) for k, x in enumerate(given))
-        _launch(plan, rows_kernel(formula, kinds, dtypes, access, loops.along), program, loops, [*given, *results])
+        steps = tuple(_step(loops, k, x) for k, x in enumerate(given))
+        _launch(plan, rows_kernel(formula, kinds, dtypes, steps, loops.along), program, loops, [*given, *results])
     return results if isinstance(dtype, tuple) else results[0]
 
 
@@ -52,17 +51,14 @@ def _scalar_type(x: Any) -> type:
     return bool if isinstance(x, bool) else int if isinstance(x, int | np.integer) else float
 
 
-def _access(loops: RowPlan, k: int, x: Any) -> Access:
+def _step(loops: RowPlan, k: int, x: Any) -> Any:
+    """How many items apart an operand's lanes lie, or None if it has to be packed first."""
     size, strides = (loops.reduced if loops.along else loops.kept)[-1]
-    if not isinstance(x, Region) or size <= 1 or not x.size or strides[k] == x.dtype.itemsize:
-        return "adjacent"
-    return "strided" if strides[k] else "repeated"
-
-
-def _is_worth_gathering(loops: RowPlan, k: int, x: Region) -> bool:
-    """Processors gather words, not bytes, and a transposed operand would use one word of each cache line."""
-    stride = (loops.reduced if loops.along else loops.kept)[-1].strides[k]
-    return x.size >= _LEAST_GATHERED and x.dtype.itemsize >= 4 and abs(stride) == min(abs(s) for s in x.strides if s)
+    if not isinstance(x, Region) or size <= 1 or not x.size:
+        return 1
+    step, rest = divmod(strides[k], x.dtype.itemsize)
+    longest = LONGEST_STEP if HAS_CHEAP_MASKS and x.size >= _LEAST_STEPPED else 1
+    return step if not rest and 0 <= step <= longest else None
 
 
 def _word(x: Any) -> int:

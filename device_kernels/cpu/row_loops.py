@@ -2,20 +2,30 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 
 from opconform.device_kernels.cpu.function import Function, lanes_of, template
-from opconform.device_kernels.cpu.sweeps import MOST_LANES, Cell, Nest, absorb, each_vector, identity, tile_buffer
+from opconform.device_kernels.cpu.sweeps import (
+    MOST_LANES,
+    Cell,
+    Nest,
+    Vector,
+    absorb,
+    each_vector,
+    identity,
+    tile_buffer,
+)
 from opconform.device_kernels.engine import Formula
 from opconform.device_kernels.formulas.floats import at_least, at_most
 from opconform.device_kernels.formulas.trace import Value, const, scalar_dtype
-from opconform.device_kernels.rows import Fold, Pass, merged, parts, trace_rows
+from opconform.device_kernels.rows import Fold, Pass, Program, merged, parts, trace_rows
 from opconform.harness.dtypes import DType, int64
 
-Access: TypeAlias = Literal["adjacent", "repeated", "strided"]
 Addresses: TypeAlias = Mapping[int, Value]  # by position among the operands, the results and the index
 
 ALL_STAGES = -1
+_COSTLY = 12  # steps
 
 
 class _Rows:
@@ -27,9 +37,9 @@ class _Rows:
     lanes = 1  # of a value that holds for a row
 
     def __init__(
-        self, f: Function, formula: Formula, kinds: tuple[Any, ...], dtypes: tuple[DType, ...], access: Sequence[Access]
+        self, f: Function, formula: Formula, kinds: tuple[Any, ...], dtypes: tuple[DType, ...], steps: Sequence[int]
     ) -> None:
-        self.f, self.kinds, self.access, self.program = f, kinds, access, trace_rows(formula, kinds, dtypes)
+        self.f, self.kinds, self.steps, self.program = f, kinds, steps, trace_rows(formula, kinds, dtypes)
         self.index = len(kinds) + len(dtypes)
         self.kept, self.reduced = Nest(f, self.index + 1), Nest(f, self.index + 1)
         self.stage, self.spread, self.chunks, self.chunk_length, self.most_rows, self.count = (
@@ -37,6 +47,7 @@ class _Rows:
         )
         self.totals = [total for each in self.program.passes for fold in each.folds for total in fold.totals]
         self.settled: list[Value] = []
+        self.stash = _stash(self.program)
 
     def write(self) -> None:
         f, program = self.f, self.program
@@ -90,19 +101,18 @@ class _Rows:
         return Cell(self.f, self.partials + slot * self.pitch + row * total.dtype.itemsize, total.dtype, self.lanes)
 
     def _finish(self) -> None:
-        f, results = self.f, dict(enumerate(self.program.results, len(self.kinds)))
+        results = dict(enumerate(self.program.results, len(self.kinds)))
         per_row = [k for k, once in zip(results, self.program.per_row, strict=True) if once]
 
-        def store(chosen: Sequence[int], addresses: Addresses, at: Value, lanes: int, mask: Value | None) -> None:
+        def store(chosen: Sequence[int], addresses: Addresses, vector: Vector) -> None:
             for k in chosen:
-                f.store(addresses[k] + at * results[k].dtype.itemsize, results[k], results[k].dtype, lanes, mask)
+                vector.store(addresses[k], results[k], results[k].dtype)
 
         if per_row:
-            with f.when(self.chunk == 0):
-                self.each_real_row(lambda row, mask: store(per_row, self.start, row, self.lanes, mask))
+            with self.f.when(self.chunk == 0):
+                self.each_real_row(partial(store, per_row, self.start))
         if per_element := [k for k in results if k not in per_row]:
-            lanes = self.lanes_for(self.program.final)
-            self.each_element(self.program.final, lambda where, at, mask: store(per_element, where, at, lanes, mask))
+            self.each_element(self.program.final, partial(store, per_element))
 
     @contextmanager
     def each_run(self, walk: Pass) -> Iterator[tuple[Addresses, Value, Value]]:
@@ -111,25 +121,32 @@ class _Rows:
         inputs = [*(parts([x]) for x in self.program.operands), [self.program.index]]
         numbers = [*range(len(self.kinds)), self.index]
         used = [k for k, values in zip(numbers, inputs, strict=True) if walk.varying.intersection(values)]
-        if not walk.folds:
+        if not walk.folds or (self.stash is not None and walk is self.program.passes[-1]):
             used += [k for k, once in enumerate(self.program.per_row, len(self.kinds)) if not once]
         with f.range(*self.runs) as run:
             addresses = self.reduced.locate(run, {k: self.start[k] for k in used})
             yield addresses, f.pin(at_least(self.low - run * size, 0)), f.pin(at_most(self.high - run * size, size))
 
-    def read(self, nest: Nest, addresses: Addresses, at: Value, lanes: int, mask: Value | None) -> None:
+    def read(self, walk: Pass, nest: Nest, addresses: Addresses, vector: Vector) -> None:
         """Bind the inputs to a vector of elements."""
         f = self.f
         for k, address in addresses.items():
-            spaced = address + at * nest.strides[k] + f.iota(lanes) * nest.strides[k]
             if k == self.index:
-                f.bind(self.program.index, spaced)
+                first, stride = address + vector.at * nest.strides[k], nest.strides[k]
+                for node in (self.program.index, *_conversions(walk, self.program.index)):
+                    f.bind(
+                        node, first.astype(node.dtype) + f.iota(vector.lanes, node.dtype) * stride.astype(node.dtype)
+                    )
             elif k < len(self.kinds):
-                dtype, access = self.kinds[k], self.access[k]
-                address = spaced if access == "strided" else address + at * dtype.itemsize * (access == "adjacent")
-                value = f.load(address, dtype) if access == "repeated" else f.load(address, dtype, lanes, mask)
+                value = vector.load(address, self.kinds[k], self.steps[k])
                 for node, part in zip(parts([self.program.operands[k]]), parts([value]), strict=True):
                     f.bind(node, part)
+        if self.stash is not None and self.stash[0] in addresses:
+            k, value = self.stash
+            if walk.folds:
+                vector.store(addresses[k], value, value.dtype)
+            else:
+                f.bind(value, vector.load(addresses[k], value.dtype))
 
     def recall(self, values: Sequence[Value], row: Value) -> None:
         for value in values:
@@ -139,11 +156,10 @@ class _Rows:
 
     rows_in_step: Callable[[Addresses], Any]  # a context for each group of rows that share lanes
     each_row: Callable[[], Any]  # a context for each vector of the group's rows, which may overrun it
-    each_real_row: Callable[[Callable[[Value, Value | None], None]], None]
-    each_element: Callable[[Pass, Callable[[Addresses, Value, Value | None], None]], None]
+    each_real_row: Callable[[Callable[[Vector], None]], None]
+    each_element: Callable[[Pass, Callable[[Addresses, Vector], None]], None]
     declare: Callable[[Sequence[Value]], None]
     cell: Callable[[Value, Value], Any]
-    lanes_for: Callable[[Pass], int]
     accumulate: Callable[[Pass], None]
 
 
@@ -151,9 +167,26 @@ def _identity(fold: Fold) -> list[Value]:
     return identity(fold.monoid, [total.dtype for total in fold.totals])
 
 
-def _register_lanes(*walks: Pass) -> int:
-    values = [value for walk in walks for value in (*walk.varying, *parts(t for f in walk.folds for t in f.totals))]
-    return min((lanes_of(value.dtype) for value in values), default=lanes_of(int64))
+def _conversions(walk: Pass, index: Value) -> list[Value]:
+    """The index in other integer dtypes, which is cheaper to count in than to convert."""
+    found = [value for value in walk.varying if value.op == "convert" and value.args[0] is index]
+    return sorted((value for value in found if value.dtype.kind in "iu"), key=lambda value: value.dtype.num)
+
+
+def _stash(program: Program) -> tuple[int, Value] | None:
+    """A costly value that the last pass leaves in the only result for the final one, and that result's position."""
+    if not program.passes or program.per_row != (False,):
+        return None
+    shared = program.final.varying & program.passes[-1].varying
+    needed = {arg for value in program.final.varying - shared for arg in value.args if arg in shared}
+    if len(shared) < _COSTLY or len(needed) != 1 or (value := needed.pop()).dtype != program.results[0].dtype:
+        return None
+    return len(program.operands), value
+
+
+def _register_lanes(program: Program, *walks: Pass) -> int:
+    values = [value for walk in walks for value in (*walk.varying, *(t for fold in walk.folds for t in fold.totals))]
+    return min((lanes_of(value.dtype) for value in values if value is not program.index), default=lanes_of(int64))
 
 
 class _Along(_Rows):
@@ -170,9 +203,9 @@ class _Along(_Rows):
         self.recall(self.settled, row := const(0, int64))
         yield row
 
-    def each_real_row(self, body: Callable[[Value, Value | None], None]) -> None:
+    def each_real_row(self, body: Callable[[Vector], None]) -> None:
         with self.each_row() as row:
-            body(row, None)
+            body(Vector(self.f, row, 1))
 
     def declare(self, values: Sequence[Value]) -> None:
         self._variables |= {value: self.f.variable(const(0, value.dtype)) for value in values}
@@ -180,31 +213,31 @@ class _Along(_Rows):
     def cell(self, value: Value, row: Value) -> Any:
         return self._variables[value]
 
-    def lanes_for(self, walk: Pass) -> int:
+    def _lanes_for(self, walk: Pass) -> int:
         """A short body spans several registers, which hides the latency of its folds."""
         registers = 4 if len(walk.varying) <= 3 else 2 if len(walk.varying) <= 16 else 1
-        return min(registers * _register_lanes(walk), MOST_LANES)
+        return min(registers * _register_lanes(self.program, walk), MOST_LANES)
 
-    def each_element(self, walk: Pass, body: Callable[[Addresses, Value, Value | None], None]) -> None:
-        f, lanes = self.f, self.lanes_for(walk)
+    def each_element(self, walk: Pass, body: Callable[[Addresses, Vector], None]) -> None:
+        f, lanes = self.f, self._lanes_for(walk)
 
-        def vector(at: Value, mask: Value | None) -> None:
-            self.read(self.reduced, addresses, at, lanes, mask)
-            body(addresses, at, mask)
+        def visit(vector: Vector) -> None:
+            self.read(walk, self.reduced, addresses, vector)
+            body(addresses, vector)
 
         with self.each_row():
             for value in walk.steady:
                 f.emit(value)
         with self.each_run(walk) as (addresses, start, stop):
-            each_vector(f, start, stop, lanes, vector)
+            each_vector(f, start, stop, lanes, visit)
 
     def accumulate(self, walk: Pass) -> None:
-        f, lanes = self.f, self.lanes_for(walk)
+        f, lanes = self.f, self._lanes_for(walk)
         states = [[f.variable(value, lanes) for value in _identity(fold)] for fold in walk.folds]
 
-        def body(addresses: Addresses, at: Value, mask: Value | None) -> None:
+        def body(addresses: Addresses, vector: Vector) -> None:
             for fold, state in zip(walk.folds, states, strict=True):
-                absorb(fold.monoid, state, fold.terms, mask)
+                absorb(fold.monoid, state, fold.terms, vector.mask)
 
         self.each_element(walk, body)
         for fold, state in zip(walk.folds, states, strict=True):
@@ -222,7 +255,7 @@ class _Across(_Rows):
     @contextmanager
     def rows_in_step(self, start: Addresses) -> Iterator[Addresses]:
         self._buffers: dict[Value, Value] = {}
-        self.lanes = _register_lanes(*self.program.passes, self.program.final)
+        self.lanes = _register_lanes(self.program, *self.program.passes, self.program.final)
         yield start
 
     @contextmanager
@@ -231,12 +264,12 @@ class _Across(_Rows):
             self.recall(self.settled, row)
             yield row
 
-    def each_real_row(self, body: Callable[[Value, Value | None], None]) -> None:
-        def vector(row: Value, mask: Value | None) -> None:
-            self.recall(self.settled, row)
-            body(row, mask)
+    def each_real_row(self, body: Callable[[Vector], None]) -> None:
+        def visit(vector: Vector) -> None:
+            self.recall(self.settled, vector.at)
+            body(vector)
 
-        each_vector(self.f, 0, self.width, self.lanes, vector)
+        each_vector(self.f, 0, self.width, self.lanes, visit)
 
     def declare(self, values: Sequence[Value]) -> None:
         self._buffers |= {value: tile_buffer(self.f, value.dtype) for value in values}
@@ -244,14 +277,11 @@ class _Across(_Rows):
     def cell(self, value: Value, row: Value) -> Cell:
         return Cell(self.f, self._buffers[value] + row * value.dtype.itemsize, value.dtype, self.lanes)
 
-    def lanes_for(self, walk: Pass) -> int:
-        return self.lanes
-
-    def each_element(self, walk: Pass, body: Callable[[Addresses, Value, Value | None], None]) -> None:
-        def vector(row: Value, mask: Value | None) -> None:
-            self.recall([value for value in walk.steady if value in self._buffers], row)
-            self.read(self.kept, addresses, row, self.lanes, mask)
-            body(addresses, row, mask)
+    def each_element(self, walk: Pass, body: Callable[[Addresses, Vector], None]) -> None:
+        def visit(vector: Vector) -> None:
+            self.recall([value for value in walk.steady if value in self._buffers], vector.at)
+            self.read(walk, self.kept, addresses, vector)
+            body(addresses, vector)
 
         if derived := [value for value in walk.steady if value.args]:
             self.declare(derived)
@@ -260,12 +290,12 @@ class _Across(_Rows):
                     self.cell(value, row).set(value)
         with self.each_run(walk) as (first, start, stop), self.f.range(start, stop) as step:
             addresses = self.reduced.advanced(step, first)
-            each_vector(self.f, 0, self.width, self.lanes, vector)
+            each_vector(self.f, 0, self.width, self.lanes, visit)
 
     def accumulate(self, walk: Pass) -> None:
-        def body(addresses: Addresses, row: Value, mask: Value | None) -> None:
+        def body(addresses: Addresses, vector: Vector) -> None:
             for fold in walk.folds:
-                absorb(fold.monoid, [self.cell(total, row) for total in fold.totals], fold.terms)
+                absorb(fold.monoid, [self.cell(total, vector.at) for total in fold.totals], fold.terms)
 
         self.each_element(walk, body)
 
@@ -276,7 +306,7 @@ def rows_kernel(
     formula: Formula,
     kinds: tuple[Any, ...],
     dtypes: tuple[DType, ...],
-    access: tuple[Access, ...],
+    steps: tuple[int, ...],
     along: bool,
 ) -> None:
-    (_Along if along else _Across)(f, formula, kinds, dtypes, access).write()
+    (_Along if along else _Across)(f, formula, kinds, dtypes, steps).write()

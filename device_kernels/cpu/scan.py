@@ -1,6 +1,6 @@
 """The scan template: a prefix within each vector along a row, or rows side by side in the lanes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ from opconform.device_kernels.cpu.runtime import launch
 from opconform.device_kernels.cpu.sweeps import (
     Cell,
     Nest,
+    Vector,
     absorb,
     each_vector,
     identity,
@@ -20,7 +21,7 @@ from opconform.device_kernels.cpu.sweeps import (
 from opconform.device_kernels.engine import Monoid
 from opconform.device_kernels.formulas.trace import Value, cast
 from opconform.device_kernels.layout import RowPlan, plan_rows
-from opconform.device_kernels.plan import Plan, Step, planned
+from opconform.device_kernels.plan import Plan, Step
 from opconform.device_kernels.regions import Region
 from opconform.device_kernels.rows import merged
 from opconform.harness.dtypes import DType, accumulator, int64
@@ -29,7 +30,6 @@ _GRAIN = 1 << 14  # elements that a thread takes at a time
 _LEAST_COLUMNS = 128
 
 
-@planned
 def scan(plan: Plan, monoid: Monoid, out: Region, *terms: Region, axis: int) -> tuple[Region]:
     if not out.size:
         return (out,)
@@ -70,24 +70,20 @@ def _kernel(f: Function, monoid: Monoid, dtypes: tuple[DType, ...], along: bool)
     wide = accumulator(dtypes[0])
     lanes, empty = lanes_of(wide), identity(monoid, [wide] * len(dtypes[1:]))
 
-    def read(addresses: Mapping[int, Value], at: Value, mask: Value | None) -> list[Any]:
-        terms = (f.load(addresses[k] + at * each.itemsize, each, lanes, mask) for k, each in enumerate(dtypes[1:], 1))
+    def read(vector: Vector) -> list[Any]:
+        terms = (vector.load(addresses[k], dtype) for k, dtype in enumerate(dtypes[1:], 1))
         return [f.splat(cast(term, wide), lanes) for term in terms]
 
-    def write(addresses: Mapping[int, Value], at: Value, mask: Value | None, state: Sequence[Any]) -> None:
-        f.store(addresses[0] + at * dtypes[0].itemsize, state[0], dtypes[0], lanes, mask)
-
-    def along_vector(at: Value, mask: Value | None) -> None:
-        prefixes = _prefixes(f, monoid, read(addresses, at, mask), empty, lanes)
-        before = [each.get() for each in carry]
-        write(addresses, at, mask, merged(monoid, before, prefixes))
+    def along_vector(vector: Vector) -> None:
+        prefixes = _prefixes(f, monoid, read(vector), empty, lanes)
+        vector.store(addresses[0], merged(monoid, [each.get() for each in carry], prefixes)[0], dtypes[0])
         absorb(monoid, carry, [f.shuffle([lanes - 1] * lanes, x) for x in prefixes])
 
     def cells(at: Value) -> list[Cell]:
         return [Cell(f, buffer + at * wide.itemsize, wide, lanes) for buffer in buffers]
 
-    def across_vector(at: Value, mask: Value | None) -> None:
-        write(addresses, at, mask, absorb(monoid, cells(at), read(addresses, at, mask)))
+    def across_vector(vector: Vector) -> None:
+        vector.store(addresses[0], absorb(monoid, cells(vector.at), read(vector))[0], dtypes[0])
 
     with f.range(f.begin, f.end) as tile:
         start, width = kept.tile(tile, most_rows, arrays)

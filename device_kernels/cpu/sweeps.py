@@ -18,7 +18,8 @@ from opconform.harness.dtypes import Array, DType, int64, real_dtype
 
 MOST_LANES = 64
 MOST_COLUMNS = 1024  # rows that advance side by side, with their states in the first-level cache
-_LANE_NUMBER = np.dtype(np.int8)
+LONGEST_STEP = 4
+HAS_CHEAP_MASKS = jit.has("avx512bw")
 
 
 def table(loops: Sequence[Loop]) -> Array:
@@ -63,15 +64,45 @@ def tiling(kept: Sequence[Loop], along: bool, rows_at_once: int) -> tuple[int, i
     return width, -(-size // width) * volume(kept[:-1])
 
 
-def each_vector(f: Function, start: Any, stop: Value, lanes: int, body: Callable[[Value, Value | None], None]) -> None:
-    """`body(position, mask)` over a range. Where masks cost nothing, one body serves the tail too."""
-    if not jit.has("avx512bw"):
+class Vector(NamedTuple):
+    """`lanes` neighbouring positions of a loop, from `at` on. Only the first `present` exist, if that is given."""
+
+    f: Function
+    at: Value
+    lanes: int
+    present: Value | None = None
+
+    @property
+    def mask(self) -> Value | None:
+        return None if self.present is None else self._first(self.present, self.lanes)
+
+    def load(self, address: Value, dtype: DType, step: int = 1) -> Any:
+        """From an array whose elements are `step` items apart. The items between are read too, but none beyond."""
+        address = address + self.at * (step * dtype.itemsize)
+        if step <= 1:
+            return self.f.load(address, dtype, self.lanes, self.mask) if step else self.f.load(address, dtype)
+        span = self.lanes << (step - 1).bit_length()
+        present = const(self.lanes, int64) if self.present is None else self.present
+        items = self.f.load(address, dtype, span, self._first((present - 1) * step + 1, span))
+        return self.f.shuffle(range(0, self.lanes * step, step), items)
+
+    def store(self, address: Value, value: Value | Complex, dtype: DType) -> None:
+        self.f.store(address + self.at * dtype.itemsize, value, dtype, self.lanes, self.mask)
+
+    def _first(self, count: Value, lanes: int) -> Value:
+        dtype = np.dtype(np.uint8)
+        return self.f.iota(lanes, dtype) < count.astype(dtype)
+
+
+def each_vector(f: Function, start: Any, stop: Value, lanes: int, body: Callable[[Vector], None]) -> None:
+    """Where masks cost nothing, one body serves the tail too."""
+    if not HAS_CHEAP_MASKS:
         whole = f.pin(stop - ((stop - start) & (lanes - 1)))
-        with f.range(start, whole, lanes) as position:
-            body(position, None)
+        with f.range(start, whole, lanes) as at:
+            body(Vector(f, at, lanes))
         start = whole
-    with f.range(start, stop, lanes) as position:
-        body(position, f.pin(f.iota(lanes, _LANE_NUMBER) < at_most(stop - position, lanes).astype(_LANE_NUMBER)))
+    with f.range(start, stop, lanes) as at:
+        body(Vector(f, at, lanes, f.pin(at_most(stop - at, lanes))))
 
 
 class Cell(NamedTuple):

@@ -25,6 +25,9 @@ class CudaEngine(Device):
     def mapper(self, formula: Formula, dtype: DTypes | None = None) -> Callable[..., Any]:
         return partial(self.map, formula, dtype, c_order=False)
 
+    def reducer(self, kernel: Callable[..., Any]) -> Callable[..., Any]:
+        return partial(kernel, self)
+
     def replay(self, plans: Callable[..., Any]) -> Callable[..., Any]:
         return plans
 

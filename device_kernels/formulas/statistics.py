@@ -4,7 +4,7 @@ from math import inf, nan
 from typing import Any, NamedTuple
 
 from opconform.device_kernels.engine import Monoid
-from opconform.device_kernels.formulas.exponential import exp, log
+from opconform.device_kernels.formulas.exponential import exp_limit, exponential, log
 from opconform.device_kernels.formulas.floats import (
     at_least,
     bias,
@@ -19,7 +19,7 @@ from opconform.device_kernels.formulas.floats import (
 from opconform.device_kernels.formulas.power import power
 from opconform.device_kernels.formulas.trace import Complex, Operand, Value, const, copysign, fma, sqrt, where
 from opconform.device_kernels.rows import Row
-from opconform.harness.dtypes import float64, int64
+from opconform.harness.dtypes import float64, float_format, int64
 
 _HEADROOM = 2.0**40  # more than any count
 
@@ -100,11 +100,17 @@ class Exponentials(NamedTuple):
         return self.shifted - log(self.total)
 
 
-def exponentials(row: Row, x: Value) -> Exponentials:
-    largest = row.peak(x)
-    shift = where(isfinite(largest), largest, 0)
+def exponentials(row: Row, x: Value, largest: Value | None = None) -> Exponentials:
+    most = float_format(x.dtype).max
+    shift = clamp(row.peak(x) if largest is None else largest, -most, most)
     shifted = x - shift
-    return Exponentials(shift, shifted, term := exp(shifted), row.sum(term))
+    return Exponentials(shift, shifted, term := _decay(shifted), row.sum(term))
+
+
+def _decay(x: Value) -> Value:
+    """e^x for x <= 0, which needs one clamp and no halving of the exponent."""
+    parts, lift = exponential(at_least(x, -exp_limit(x))), 2 * mantissa_bits(x)
+    return parts.mantissa * power_of_two(parts.n + lift, x) * 2.0**-lift
 
 
 def _unbounded_product(m: Value, e: Value, n: Value, f: Value) -> tuple[Value, Value]:

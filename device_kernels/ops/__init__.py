@@ -43,6 +43,16 @@ def kernel(name: str, *, library: str = OWN) -> Callable[[Written], Written]:
     return decorate
 
 
+def reducing_kernel(name: str) -> Callable[[Written], Written]:
+    """`kernel`, for a function that suits `Engine.reducer`."""
+
+    def decorate(function: Written) -> Written:
+        register(name, lambda engine: engine.reducer(function))
+        return function
+
+    return decorate
+
+
 def gradient(name: str) -> Callable[[Written], Written]:
     """Register `function(engine, g, *the op's arguments)`."""
 

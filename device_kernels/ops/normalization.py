@@ -6,7 +6,7 @@ from typing import Any
 from opconform.device_kernels.engine import Buffer, Engine, Formula
 from opconform.device_kernels.formulas.statistics import exponentials, standardized
 from opconform.device_kernels.formulas.trace import Value, fma, sqrt
-from opconform.device_kernels.ops import gradient, kernel
+from opconform.device_kernels.ops import gradient, kernel, reducing_kernel
 from opconform.device_kernels.ops.elementwise import summed_to
 from opconform.device_kernels.plan import MAX_PLANS
 from opconform.device_kernels.rows import Row
@@ -14,11 +14,11 @@ from opconform.harness.dtypes import Shape, accumulator
 
 
 def softmax_slope(row: Row, weight: Value, g: Value) -> Value:
-    return weight * (g - row.sum(weight * g))
+    return (term := weight * g) - weight * row.sum(term)
 
 
 def _register_softmax(name: str, formula: Formula, slope: Formula) -> None:
-    @kernel(name)
+    @reducing_kernel(name)
     def forward(engine: Engine, x: Buffer, *, axis: int) -> Buffer:
         return engine.reduce(formula, x.dtype, x, axis=axis)
 
@@ -53,8 +53,8 @@ def _formulas(centred: bool) -> tuple[Formula, Formula]:
     return output, slopes
 
 
-def _shaped(parameter: Buffer | None, shape: Shape, absent: float) -> Any:
-    return absent if parameter is None else parameter.reshape(shape)
+def _shaped(x: Buffer | None, shape: Shape, absent: float | None = None) -> Any:
+    return absent if x is None else x if x.shape == shape else x.reshape(shape)
 
 
 def _with_parameters(
@@ -76,8 +76,8 @@ class _Norm:
         self.split, self.axes, self.shape, self.formulas = split, axes, shape, _formulas(centred)
 
     def output(self, engine: Engine, x: Buffer, weight: Buffer | None, bias: Buffer | None, epsilon: float) -> Buffer:
-        operands = x.reshape(self.split), _shaped(weight, self.shape, 1.0), _shaped(bias, self.shape, -0.0)
-        return engine.reduce(self.formulas[0], x.dtype, *operands, float(epsilon), axis=self.axes).reshape(x.shape)
+        operands = _shaped(x, self.split), _shaped(weight, self.shape, 1.0), _shaped(bias, self.shape, -0.0)
+        return _shaped(engine.reduce(self.formulas[0], x.dtype, *operands, float(epsilon), axis=self.axes), x.shape)
 
     def gradients(
         self, engine: Engine, g: Buffer, x: Buffer, weight: Buffer | None, bias: Buffer | None, epsilon: float
@@ -108,7 +108,7 @@ def _by_channel(shape: Shape, layout: str) -> _Norm:
     return _Norm(shape, axes, (shape[channel],) + (1,) * (len(shape) - 1 - channel))
 
 
-@kernel("layer_norm")
+@reducing_kernel("layer_norm")
 def layer_norm(engine: Engine, x: Buffer, weight: Buffer, bias: Buffer, *, axis: int, epsilon: float) -> Buffer:
     return _by_layer(x.shape, axis, True).output(engine, x, weight, bias, epsilon)
 
@@ -120,7 +120,7 @@ def layer_norm_gradient(
     return _by_layer(x.shape, axis, True).gradients(engine, g, x, weight, bias, epsilon)
 
 
-@kernel("rms_norm")
+@reducing_kernel("rms_norm")
 def rms_norm(engine: Engine, x: Buffer, weight: Buffer, *, axis: int, epsilon: float) -> Buffer:
     return _by_layer(x.shape, axis, False).output(engine, x, weight, None, epsilon)
 
@@ -148,7 +148,7 @@ def _inverse_root(variance: Value, epsilon: Value) -> Value:
     return 1 / sqrt(variance + epsilon)
 
 
-def _by_statistics(x: Value, mean: Value, scale: Value, weight: Value, bias: Value) -> Value:
+def _by_statistics(row: Row, x: Value, mean: Value, scale: Value, weight: Value, bias: Value) -> Value:
     return fma((x - mean) * scale, weight, bias)
 
 
@@ -167,7 +167,7 @@ def batch_norm(engine: Engine, x: Buffer, *parameters: Buffer, training: bool, e
     if training:
         return norm.output(engine, x, weight, bias, epsilon)
     given = _statistics(engine, norm.shape, mean, variance, weight, epsilon)
-    return engine.mapper(_by_statistics, x.dtype)(x, *given, _shaped(bias, norm.shape, -0.0))
+    return engine.reduce(_by_statistics, x.dtype, x, *given, _shaped(bias, norm.shape, -0.0), axis=norm.axes)
 
 
 @gradient("batch_norm")

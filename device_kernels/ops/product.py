@@ -8,7 +8,7 @@ import numpy as np
 
 from opconform.device_kernels.engine import Buffer, Engine
 from opconform.device_kernels.formulas.arithmetic import conj
-from opconform.device_kernels.ops import gradient, kernel
+from opconform.device_kernels.ops import gradient, kernel, reducing_kernel
 from opconform.device_kernels.ops.elementwise import summed_to
 from opconform.device_kernels.ops.manipulation import converted, dense
 from opconform.device_kernels.rows import Row
@@ -51,7 +51,7 @@ def _moved_last(x: Buffer, axis: int) -> Buffer:
     return x.transpose(order)
 
 
-@kernel("vecdot")
+@reducing_kernel("vecdot")
 def vecdot(engine: Engine, x: Buffer, y: Buffer, *, axis: int) -> Buffer:
     if axis != -1:
         x, y = _moved_last(x, axis), _moved_last(y, axis)

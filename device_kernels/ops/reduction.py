@@ -2,22 +2,22 @@
 
 from collections.abc import Callable
 from functools import cache, reduce
-from math import inf
-from operator import add
+from math import inf, prod
+from operator import add, gt, lt
 from typing import Any
 
 import numpy as np
 
-from opconform.device_kernels.engine import Axis, Buffer, Engine, Formula
+from opconform.device_kernels.engine import Axis, Buffer, Engine, Formula, Monoid
 from opconform.device_kernels.formulas import statistics
 from opconform.device_kernels.formulas.arithmetic import sign
 from opconform.device_kernels.formulas.exponential import log
 from opconform.device_kernels.formulas.power import power
 from opconform.device_kernels.formulas.trace import Complex, Value, cast, copysign, sqrt, where, widen
 from opconform.device_kernels.layout import axes_of
-from opconform.device_kernels.ops import gradient, kernel
+from opconform.device_kernels.ops import gradient, kernel, reducing_kernel
 from opconform.device_kernels.ops.manipulation import copy
-from opconform.device_kernels.rows import Row
+from opconform.device_kernels.rows import MAXIMUM, MINIMUM, Row
 from opconform.harness.dtypes import BOOL, INEXACT, SIGNED, UNSIGNED, DType, accumulator, bool_, int64
 
 TOTAL_DTYPES: dict[DType, DType] = {
@@ -48,7 +48,7 @@ def _register_gradient(name: str, slope: Formula) -> None:
 
 
 def _register(name: str, formula: Formula, slope: Formula | None = None, dtype: DType | None = None) -> None:
-    @kernel(name)
+    @reducing_kernel(name)
     def forward(engine: Engine, x: Buffer, *, axis: Axis, keepdims: bool) -> Buffer:
         return engine.reduce(formula, x.dtype if dtype is None else dtype, x, axis=axis, keepdims=keepdims)
 
@@ -65,7 +65,7 @@ def _register_total(name: str, fold: Formula, logical: Formula, slope: Formula) 
 
         return converted
 
-    @kernel(name)
+    @reducing_kernel(name)
     def forward(engine: Engine, x: Buffer, *, axis: Axis, dtype: DType | None, keepdims: bool) -> Buffer:
         dtype = TOTAL_DTYPES[x.dtype] if dtype is None else dtype
         return engine.reduce(fold if dtype is x.dtype else formula(dtype), dtype, x, axis=axis, keepdims=keepdims)
@@ -74,7 +74,7 @@ def _register_total(name: str, fold: Formula, logical: Formula, slope: Formula) 
 
 
 def _register_spread(name: str, formula: Formula, slope: Formula) -> None:
-    @kernel(name)
+    @reducing_kernel(name)
     def forward(engine: Engine, x: Buffer, *, axis: Axis, correction: float, keepdims: bool) -> Buffer:
         return engine.reduce(formula, x.dtype, x, float(correction), axis=axis, keepdims=keepdims)
 
@@ -102,21 +102,36 @@ def _deviation_slope(row: Row, x: Value, g: Value, correction: Value) -> Value:
     return g * (deviation * where(divisor == 0, 0, 1 / divisor))
 
 
-def _is_chosen(x: Value, extreme: Value) -> Value:
-    """A NaN in a row is its extreme."""
-    return (x == extreme) | (x != x)
-
-
 def _shared_evenly(find: Callable[[Row, Value], Value]) -> Formula:
     def slope(row: Row, x: Value, g: Value) -> Value:
-        chosen = _is_chosen(x, find(row, x))
+        chosen = (x == find(row, x)) | (x != x)  # a NaN in a row is its extreme
         return g * where(chosen, 1 / row.sum(chosen.astype(int64)).astype(x.dtype), 0)
 
     return slope
 
 
-def _first(find: Callable[[Row, Value], Value]) -> Formula:
-    return lambda row, x: row.min(where(_is_chosen(x, find(row, x)), row.index, row.count))
+def _register_search(name: str, extreme: Monoid, is_better: Callable[[Value, Value], Value]) -> None:
+    def combine(best: Value, position: Value, x: Value, index: Value) -> tuple[Value, Value]:
+        wins = is_better(x, best) | ((x == best) & (index < position))
+        return where(wins, x, best), where(wins, index, position)
+
+    first = Monoid(combine, lambda dtype, index: (*extreme.identity(dtype), *MINIMUM.identity(index)))
+
+    def search(dtype: DType) -> Formula:
+        def formula(row: Row, x: Value) -> Value:
+            index, nowhere = row.index.astype(dtype), np.iinfo(dtype).max
+            if x.dtype.kind != "f":
+                return row.fold(first, x, index)[1]
+            first_nan = row.min(where(x != x, index, nowhere))
+            return where(first_nan != nowhere, first_nan, row.fold(first, x, index)[1])
+
+        return formula
+
+    narrow, wide = search(np.dtype(np.int32)), search(int64)
+
+    @reducing_kernel(name)
+    def forward(engine: Engine, x: Buffer, *, axis: Axis, keepdims: bool) -> Buffer:
+        return engine.reduce(narrow if prod(x.shape) < 2**31 else wide, int64, x, axis=axis, keepdims=keepdims)
 
 
 def _count_nonzero(row: Row, x: Any) -> Any:
@@ -124,8 +139,8 @@ def _count_nonzero(row: Row, x: Any) -> Any:
 
 
 def _logsumexp(row: Row, x: Value) -> Value:
-    shift, _, _, total = statistics.exponentials(row, x)
-    return shift + log(total)
+    shift, _, _, total = statistics.exponentials(row, x, largest := row.max(x))
+    return where(largest == inf, inf, shift + log(total))
 
 
 _register_total("sum", Row.sum, Row.max, lambda row, x, g: g)
@@ -135,8 +150,8 @@ _register_spread("var", _variance, _variance_slope)
 _register_spread("std", _deviation, _deviation_slope)
 _register("max", Row.max, _shared_evenly(Row.max))
 _register("min", Row.min, _shared_evenly(Row.min))
-_register("argmax", _first(Row.max), dtype=int64)
-_register("argmin", _first(Row.min), dtype=int64)
+_register_search("argmax", MAXIMUM, gt)
+_register_search("argmin", MINIMUM, lt)
 _register("all", lambda row, x: row.min(cast(x, bool_)), dtype=bool_)
 _register("any", lambda row, x: row.max(cast(x, bool_)), dtype=bool_)
 _register("count_nonzero", _count_nonzero, dtype=int64)
@@ -166,7 +181,7 @@ _NORMS: dict[float, tuple[Formula, Formula]] = {
 }
 
 
-@kernel("vector_norm")
+@reducing_kernel("vector_norm")
 def vector_norm(engine: Engine, x: Buffer, *, axis: Axis, keepdims: bool, ord: float) -> Buffer:
     if ord in _NORMS:
         return engine.reduce(_NORMS[ord][0], x.dtype, x, axis=axis, keepdims=keepdims)
@@ -188,7 +203,7 @@ def _twice_the_product(g: Value, x: Value) -> Value:
     return where(abs(g) < 1, (2 * g) * x, 2 * (g * x))
 
 
-@kernel("squared_l2_norm")
+@reducing_kernel("squared_l2_norm")
 def squared_l2_norm(engine: Engine, x: Buffer) -> Buffer:
     return engine.reduce(_sum_of_squares, x.dtype, x, axis=None)
 

@@ -1,5 +1,6 @@
 """Running totals and differences along one axis."""
 
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from operator import sub
 from typing import Any
@@ -9,12 +10,19 @@ from opconform.device_kernels.formulas.trace import Value, where
 from opconform.device_kernels.ops import gradient, kernel
 from opconform.device_kernels.ops.manipulation import concat, converted, copy, same
 from opconform.device_kernels.ops.reduction import TOTAL_DTYPES
+from opconform.device_kernels.plan import MAX_PLANS
 from opconform.device_kernels.rows import PRODUCT, SUM
 from opconform.harness.dtypes import HALF, DType, accumulator, float64
 
 
+@lru_cache(MAX_PLANS)
+def _index(axis: int, start: int | None, stop: int | None, step: int = 1) -> tuple[Any, ...]:
+    own, others = slice(start, stop, step), (slice(None),) * (~axis if axis < 0 else axis)
+    return (..., own, *others) if axis < 0 else (*others, own)
+
+
 def _part(x: Buffer, axis: int, start: int | None, stop: int | None = None, step: int = 1) -> Buffer:
-    return x[(slice(None),) * (axis % x.ndim) + (slice(start, stop, step),)]
+    return x[_index(axis, start, stop, step)]
 
 
 def _flipped(x: Buffer, axis: int) -> Buffer:
@@ -23,16 +31,18 @@ def _flipped(x: Buffer, axis: int) -> Buffer:
 
 def _longer(engine: Engine, x: Buffer, axis: int, extra: int, dtype: DType) -> Buffer:
     """An empty array. It is transposed if `x` is, so that both are read in order."""
-    shape = list(x.shape)
-    shape[axis] += extra
-    return engine.empty(tuple(shape[::-1]), dtype).T if x.flags.f_contiguous else engine.empty(tuple(shape), dtype)
+    shape = x.shape
+    if extra:
+        shape = tuple(size + extra * (each == axis % x.ndim) for each, size in enumerate(shape))
+    return engine.empty(shape[::-1], dtype).T if x.flags.f_contiguous else engine.empty(shape, dtype)
 
 
 def _scanned(engine: Engine, monoid: Monoid, x: Buffer, axis: int, dtype: DType, include_initial: bool) -> Buffer:
-    out = _longer(engine, x, axis, 1, dtype) if include_initial else _longer(engine, x, axis, 0, dtype)
+    out = rest = _longer(engine, x, axis, include_initial, dtype)
     if include_initial:
         engine.map(same, dtype, *monoid.identity(dtype), out=_part(out, axis, 0, 1))
-    engine.scan(monoid, _part(out, axis, 1) if include_initial else out, x, axis=axis)
+        rest = _part(out, axis, 1)
+    engine.scan(monoid, rest, x, axis=axis)
     return out
 
 
@@ -96,6 +106,8 @@ def _differences(engine: Engine, x: Buffer, axis: int, n: int, *, backward: bool
 def diff(engine: Engine, x: Buffer, *, axis: int, n: int, prepend: Buffer | None, append: Buffer | None) -> Buffer:
     if prepend is not None or append is not None:
         x = concat(engine, [part for part in (prepend, x, append) if part is not None], axis=axis)
+    if n == 1:
+        return engine.mapper(sub)(x[_index(axis, 1, None)], x[_index(axis, 0, -1)])
     return _differences(engine, x, axis, n) if n and x.size else copy(engine, _part(x, axis, n))
 
 

@@ -13,6 +13,7 @@ TRAITS = {
     "narrow_integer_sum": "sums and products of integers keep their dtype, and overflow is unspecified",
     "unordered_ties": "topk may pick any of equal elements",
     "unordered_nans": "NaN has no defined place in a sort or a search",
+    "nans_are_one_value": "the unique functions count all NaNs as one value",
     "empty_extremum_is_identity": "max and min of no elements give the identity and do not raise",
     "sampled_shapes": "each new shape costs a compilation, so a broad run tries a sample of them and does not fuzz",
     "int32_indices": "indices and counts may come out as int32",

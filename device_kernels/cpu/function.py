@@ -187,6 +187,10 @@ class Function(Lowering):
             name = f"llvm.masked.{'store' if pointer.lanes == 1 else 'scatter'}.{register.mangled}.{pointer.mangled}"
             self.lines.append(self.declare("void", name, register, pointer, "i32 1", self._mask(mask, lanes)))
 
+    def prefetch(self, address: Value) -> None:
+        """Start to read a line into the second-level cache. Any address is safe."""
+        self.lines.append(self.declare("void", "llvm.prefetch.p0", self._pointer(address), "i32 0", "i32 2", "i32 1"))
+
     def copy(self, target: Value, source: Value, size: Value | int) -> None:
         """`memcpy`."""
         args = self._pointer(target), self._pointer(source), self.emit(_integer(size)), "i1 false"

@@ -122,13 +122,14 @@ def choose_tiles(walk: Word) -> None:
             walk.tile_columns = (sizes[0] - 1) // pieces + _CACHE_LINE & -_CACHE_LINE
         return
     crossing = crossing_axis(walk)
-    walk.tile_columns = min(sizes[0], _CROSSING if crossing and sizes[0] > 4 * _CROSSING else kernel.tile)
+    tile = kernel.tile if crossing else kernel.tile // 2  # a smaller one stays in the first cache beside the streams
+    walk.tile_columns = min(sizes[0], _CROSSING if crossing and sizes[0] > 4 * _CROSSING else tile)
     if crossing:
         swap_axes(walk, 1, crossing)
     for axis in range(2, walk.rank):
         if sizes[0] * sizes[1] < _CROSSING and sizes[axis] > 4 * sizes[1]:
             swap_axes(walk, 1, axis)
-    walk.tile_rows = kernel.tile // walk.tile_columns if sizes[1] > 1 and (crossing or sizes[0] < _LONG_ROW) else 1
+    walk.tile_rows = tile // walk.tile_columns if sizes[1] > 1 and (crossing or sizes[0] < _LONG_ROW) else 1
 
 
 def move(stream: Word, target: Word, source: Word, rows: Word, columns: Word, steps: Word, inward: Word) -> None:
@@ -231,5 +232,5 @@ def run_walk(walk: Word, elements: Word) -> None:
     tiles = 1
     for axis in range(walk.rank):
         tiles *= tiles_along(walk.sizes[axis], tile_size(walk, axis))
-    grain = walk.kernel.grain
+    grain = walk.kernel.grain if is_direct(walk) else walk.kernel.grain // 2 + 1  # the copies take time too
     parallel_for(run_tiles, walk, tiles, tiles if elements < 2 * grain else max(tiles // (elements // grain), 1))

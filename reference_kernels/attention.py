@@ -76,11 +76,19 @@ def _attention_gradient(g: Array, query: Array, key: Array, value: Array, mask: 
     return slopes @ key, np.matrix_transpose(slopes) @ query, np.matrix_transpose(weights) @ g
 
 
+def _attention_gradient_rule(trial: Trial, *operands: Any, **attrs: Any) -> list[Allowed]:
+    """A head is free if a product of a cotangent, a value and a query or key may overflow the accumulator."""
+    g, query, key, value = (np.max(np.abs(x), axis=_HEAD, keepdims=True, initial=1) for x in operands[:4])
+    terms = 2 * operands[3].shape[-1] * operands[1].shape[-2]
+    free = terms * g * value * np.maximum(query, key) > float_format(trial.accumulator).max
+    return [replace(each, free=free) for each in algorithms()(trial)]  # type: ignore[union-attr]
+
+
 @op(
     FLOAT,
     _attention_rule,
     infer=_infer_attention,
-    gradient=Gradient(_attention_gradient, operands=("query", "key", "value")),
+    gradient=Gradient(_attention_gradient, _attention_gradient_rule, ("query", "key", "value")),
 )
 def attention(
     query: Array,

@@ -174,7 +174,10 @@ def _norm_op(
         """The usual formula for dx has the cube of the scale, which underflows long before dx does."""
         norm = arrange(x, *args, **attrs)
         dx, *others = algorithms(*map(gradient, forms(norm)))(trial)  # type: ignore[misc]
-        free = None if norm.statistics else norm.spread(powers_may_overflow(trial, norm.x, norm.axes, 3), x.shape)
+        if norm.statistics:  # dx does not depend on x, and the parameters have a gradient for each lane
+            free = powers_may_overflow(trial, norm.x, norm.axes, 2).ravel()
+            return [dx, *(replace(each, free=free) for each in others)]
+        free = norm.spread(powers_may_overflow(trial, norm.x, norm.axes, 3), x.shape)
         return [replace(dx, free=free), *others]
 
     return op(FLOAT, rule, infer=infer, gradient=Gradient(gradient(False), gradient_rule, operands))

@@ -126,7 +126,12 @@ def _var_gradient(g: Array, x: Array, *, axis: Axes, correction: float, **_: Any
     return 2 * per_lane(g, x, axis) / (freedom if freedom > 0 else np.nan) * (x - average(x, axis))
 
 
-@op(FLOAT, _spread_rule, infer=_reduced(), gradient=Gradient(_var_gradient))
+def _var_gradient_rule(trial: Trial, g: Array, x: Array, *, axis: Axes, **_: Any) -> Allowed:
+    """The division by the count may come last."""
+    return replace(analyse(trial), free=powers_may_overflow(trial, per_lane(g, x, axis) * x, axis, 1))
+
+
+@op(FLOAT, _spread_rule, infer=_reduced(), gradient=Gradient(_var_gradient, _var_gradient_rule))
 def var(x: Array, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Any:
     return per_lane(variance(x, axis, lane_length(x.shape, axis) - correction), x, axis, keepdims)
 

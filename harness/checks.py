@@ -208,9 +208,7 @@ class Examiner:
                 return
             raise
         inputs = [np.asarray(invocation.to_host(array)) for array in invocation.inputs]
-        originals = (
-            sample.call if self.place.front_end or self.place.takes_scalars else sample.call.with_arrays_for_scalars()
-        )
+        originals = sample.call if self.place.front_end else self.place.as_received(sample.call)
         for (name, before), after in zip(originals.arrays(), inputs, strict=False):
             if after.shape != before.shape or not same_values(before, after):
                 raise Nonconforming("memory", f"the input {name} was changed, or did not survive the move to the place")

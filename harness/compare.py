@@ -171,6 +171,8 @@ def _judge_floats(
         if doubtful.size:
             indices = doubtful[~_conforms(got[doubtful], want[doubtful], _select(allowed, doubtful), flushes)]
             severity = _severity(wide[indices], want[indices], error[indices], dtype)
+            for other in _select(allowed, indices).also:  # the wrong sign on a zero that is another right answer
+                severity = np.where((wide[indices] == 0) & (other == 0), 1, severity)
         # Another right answer or a special value has no error to measure.
         measured = np.where(np.isfinite(error[indices]), error[indices], 0)
         error[suspects] = 0
@@ -209,7 +211,9 @@ def _conforms(got: Array, want: Array, allowed: Allowed, flushes: bool) -> Array
         near = (low <= wide) & (wide <= high)
         if flushes:
             tiny = float_format(dtype).tiny
-            near |= (wide == 0) & (answer - spread < tiny) & (answer + spread > -tiny)
+            least = np.abs(answer) - spread  # a reference that is no wider may have been rounded up to `tiny`
+            near |= (wide == 0) & (least <= tiny if want.dtype == dtype else least < tiny)
+            near |= (answer == 0) & (np.abs(wide) < tiny)
         signed = (wide != 0) | (np.signbit(wide) == np.signbit(answer)) | allowed.any_zero_sign
         signed |= (answer if flushes else rounded(answer)) != 0  # a zero in place of a number is judged by its distance
         conforms |= (near & signed) | (np.isnan(wide) & np.isnan(answer)) | np.isinf(spread)

@@ -40,7 +40,7 @@ def prepare(place: Place, call: Call, via: str = "direct") -> Invocation:
             return Invocation([], lambda: _run_program(place, call), lambda array: array)
         tensors = call.map(lambda _, array: wrap(array, place))
         return Invocation([x.data for _, x in tensors.arrays()], lambda: _run_eager(place, tensors, via), place.to_host)
-    call = call if place.takes_scalars else call.with_arrays_for_scalars()
+    call = place.as_received(call)
     if via == "static" and (run_static := place.run_static):
         return Invocation([], lambda: as_tuple(run_static(call)), lambda array: array)
     kernel, moved = select_for(call, place).bind(call), call.map(lambda _, array: place.to_device(array))

@@ -62,6 +62,10 @@ class Place:
         declared = self.dtypes.get(op.name) if isinstance(self.dtypes, Mapping) else self.dtypes
         return op.name in self.kernels and (declared is None or dtype in map(as_dtype, declared))
 
+    def as_received(self, call: Call) -> Call:
+        """The call as this place's kernels get it. A scalar has no gradient, so a gradient kernel never gets one."""
+        return call if self.takes_scalars and call.cotangents is None else call.with_arrays_for_scalars()
+
     def runnable(self, kernel: Kernel, call: Call) -> Kernel:
         """The kernel as one that returns its outputs, even if it was written to fill `out=`."""
         if not getattr(kernel, "writes_out", False):

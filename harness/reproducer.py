@@ -93,7 +93,7 @@ def reproducer(failure: Failure, case: Case, make_examiner: Callable[[], Examine
         call, seen = first_to_show(_repeats_of(seen.element, call)) or (call, seen)
         while smaller := first_to_show(_halves(call)):
             call, seen = smaller
-    call = call if place.takes_scalars or case.check == "errors" else call.with_arrays_for_scalars()
+    call = call if case.check == "errors" else place.as_received(call)
     call = call.map(lambda name, array: lay_out(array, views.get(name, "dense")))
     title = f"{case.id} on {place.name} {place.version}".strip() + f" [{failure.kind}] {seen.message}"
     try:
@@ -115,7 +115,7 @@ def _repeats_of(element: Call | None, call: Call) -> Iterator[Call]:
 
 
 def _halves(call: Call) -> Iterator[Call]:
-    """Each valid call that keeps half of each axis of one length. They are cut together, since they may have to agree."""
+    """Each valid call that keeps half of each axis of one length. They may have to agree, so they go together."""
     if _size(call) <= (1 if call.op.is_elementwise else _SMALL_ENOUGH):
         return
     for length in sorted({n for _, array in call.arrays() for n in array.shape if n > 1}, reverse=True):

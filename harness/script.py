@@ -51,7 +51,7 @@ def element_assertion(fault: Mismatch) -> str:
             test = f"np.isnan({name})"
         else:
             test = f"{name} == {literal(right)}" if low == high else f"{literal(low)} <= {name} <= {literal(high)}"
-        if seen == 0 and low <= 0 <= high and fault.comparison.kind in ("signed-zero", "accuracy"):
+        if seen == 0 and low <= 0 <= high and fault.comparison.kind == "signed-zero":
             test += f" and {'' if np.signbit(right) else 'not '}np.signbit({name})"
         lines.append(f"assert {test}, f'got {{{name}}}, want {right}'")
     return "\n".join([value, *lines])

@@ -43,7 +43,7 @@ def time_call(place: Place, call: Call, *, make_dense: bool = False) -> float:
         select_for(call.with_arrays_for_scalars(), place, falls_back=False)
         function, moved = function_of(call.op), call.map(lambda _, array: wrap(array, place))
     else:
-        call = call if place.takes_scalars else call.with_arrays_for_scalars()
+        call = place.as_received(call)
         function = select_for(call, place, falls_back=False).bind(call)
         moved = call.map(lambda _, array: place.to_device(array))
     words = [f"{p.name}={p.name}" if p.keyword_only else p.name for p in call.op.parameters.values()]

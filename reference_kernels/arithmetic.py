@@ -70,7 +70,10 @@ def divide(x: Operand, y: Operand) -> Any:
     return np.divide(x, y)
 
 
-@op(INEXACT, _QUOTIENT, infer=elementwise, computes_in=double_if_real, gradient=derivative(lambda x: -np.square(1 / x)))
+_RECIPROCAL_GRADIENT = derivative(lambda x: -np.square(1 / x), lambda x: -1 / (x * x))
+
+
+@op(INEXACT, _QUOTIENT, infer=elementwise, computes_in=double_if_real, gradient=_RECIPROCAL_GRADIENT)
 def reciprocal(x: Array) -> Any:
     return 1 / x
 
@@ -100,11 +103,36 @@ def floor_divide(x: Operand, y: Operand) -> Any:
     return np.floor_divide(x, y)
 
 
+def _fmod_may_flush(trial: Trial, x: Array, y: Array) -> Any:
+    """A remainder is fmod plus y if their signs differ, which a flushed fmod no longer shows."""
+    if "flushes_subnormals" not in trial.traits or not is_inexact(x.dtype):
+        return False
+    return np.abs(np.fmod(x, y)) < float_format(trial.dtype).tiny
+
+
+def _remainder_rule(trial: Trial, x: Array, y: Array) -> Allowed:
+    lost = _fmod_may_flush(trial, x, y)
+    return Allowed(also=[np.where(lost & (trial.want != 0), np.fmod(x, y), trial.want)] if np.any(lost) else [])
+
+
 def _modulo_gradient(to_integer: np.ufunc) -> Gradient:
-    return Gradient(lambda g, x, y: (g, -g * to_integer(x / y)), algorithms(may_overflow=True))
+    def rule(trial: Trial, g: Array, x: Array, y: Array) -> Any:
+        dx, dy = algorithms(may_overflow=True)(trial, g, x, y)  # type: ignore[misc]
+        if x.shape == y.shape and np.any(lost := _fmod_may_flush(trial, x, y)):
+            dy = replace(dy, also=[*dy.also, np.where(lost, -g * np.trunc(x / y), trial.wants[1])])
+        return dx, dy
+
+    return Gradient(lambda g, x, y: (g, -g * to_integer(x / y)), rule)
 
 
-@op(REAL, infer=elementwise, unspecified=_integer_division_by_zero, gradient=_modulo_gradient(np.floor))
+@op(
+    REAL,
+    _remainder_rule,
+    infer=elementwise,
+    computes_in=double,
+    unspecified=_integer_division_by_zero,
+    gradient=_modulo_gradient(np.floor),
+)
 def remainder(x: Operand, y: Operand) -> Any:
     """Has the sign of y, as Python's `%` does."""
     return np.remainder(x, y)

@@ -45,9 +45,8 @@ def _either_at_the_threshold(trial: Trial, x: Array, y: Array, *, rtol: float, a
     """The distance rounds once, and the threshold four times with its two constants."""
     distance, threshold = np.abs(x - y), atol + rtol * np.abs(y)
     error = trial.roundoff * (distance + 4 * threshold) + trial.underflow * (2 + np.abs(y) * (rtol > 0))
-    return Allowed(
-        free=(np.abs(distance - threshold) <= error) & np.isfinite(distance) & (distance > 0) & (rtol + atol > 0)
-    )
+    is_rounded = rtol + atol > 0 or "flushes_subnormals" in trial.traits  # a subnormal distance may count as zero
+    return Allowed(free=(np.abs(distance - threshold) <= error) & np.isfinite(distance) & (distance > 0) & is_rounded)
 
 
 @op(FLOAT, _either_at_the_threshold, infer=predicate)

@@ -2,28 +2,32 @@
 
 import os
 import sys
-from collections.abc import Callable
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from opconform.device_kernels.frameworks.table import Table
+from opconform.harness.call import Call
 from opconform.harness.dlpack import import_array
 from opconform.harness.dtypes import ALL, BOOL, HALF, INT, NAME, NUMERIC, REAL, Array, DType, bfloat16, float32
 from opconform.harness.errors import Unavailable, Unsupported
-from opconform.harness.op import all_ops
+from opconform.harness.op import Op, all_ops
 from opconform.harness.place import Kernel, Place
+from opconform.harness.source import Source
 
 STANDARD = """
 equal not_equal less less_equal greater greater_equal isfinite isinf isnan signbit logical_and logical_or logical_xor
 logical_not bitwise_and bitwise_or bitwise_xor bitwise_invert bitwise_left_shift bitwise_right_shift where add subtract
 multiply divide floor_divide remainder pow square reciprocal negative positive abs sign copysign nextafter maximum
-minimum clip conj real imag ceil floor round trunc astype sqrt exp expm1 log log1p log2 log10 logaddexp hypot sin cos tan
-asin acos atan atan2 sinh cosh tanh asinh acosh atanh sum prod mean var std max min argmax argmin all any count_nonzero
-vector_norm cumulative_sum cumulative_prod diff matmul vecdot tensordot reshape permute_dims matrix_transpose moveaxis
-expand_dims squeeze broadcast_to concat stack unstack flip roll repeat tile tril triu take take_along_axis nonzero sort
-argsort searchsorted isin unique_values unique_counts unique_inverse unique_all full full_like zeros zeros_like ones
-ones_like arange linspace eye meshgrid
+minimum clip conj real imag ceil floor round trunc astype sqrt exp expm1 log log1p log2 log10 logaddexp hypot sin cos
+tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh sum prod mean var std max min argmax argmin all any
+count_nonzero vector_norm cumulative_sum cumulative_prod diff matmul vecdot tensordot reshape permute_dims
+matrix_transpose moveaxis expand_dims squeeze broadcast_to concat stack unstack flip roll repeat tile tril triu take
+take_along_axis nonzero sort argsort searchsorted isin unique_values unique_counts unique_inverse unique_all full
+full_like zeros zeros_like ones ones_like arange linspace eye meshgrid
 """
 # Where the standard defines an op for fewer dtypes than the catalogue does.
 _STANDARD_DTYPES = {
@@ -32,6 +36,7 @@ _STANDARD_DTYPES = {
     **dict.fromkeys(("sum", "prod"), NUMERIC),
     "isin": INT,
 }
+_BY_KEYWORD = {"expand_dims": ("axis",), "clip": ("min", "max")}  # as every version of the standard takes them
 _SCALARS_SINCE = "2024.12"
 
 
@@ -45,52 +50,73 @@ def place(module: str) -> Place:
         raise Unavailable(f"{error}; install it, or put its folder on PYTHONPATH") from error
     if not hasattr(xp, "asarray"):
         raise Unavailable(f"{module} is not an Array API namespace: it has no asarray")
-    dtypes, kernels = _dtypes(xp), standard_kernels(xp)
+    dtypes, linalg = _dtypes(xp), getattr(xp, "linalg", None)
+    names = [name for name in STANDARD.split() if hasattr(linalg if name == "vector_norm" else xp, name)]
+    kernels = {name: _kernel(all_ops()[name], xp, dtypes) for name in names}
     return Place(
         kernels,
         dtypes={name: [dtype for dtype in _STANDARD_DTYPES.get(name, ALL) if dtype in dtypes] for name in kernels},
         libraries=dict.fromkeys(kernels, module),
         to_device=lambda array: _to_device(xp, array, dtypes),
         to_host=_to_host,
+        script=lambda call, via: _script(module, call, via),
         takes_scalars=getattr(xp, "__array_api_version__", _SCALARS_SINCE) >= _SCALARS_SINCE,
         forkable="jax" not in sys.modules,
         version=str(getattr(xp, "__version__", "")),
     )
 
 
-def standard_kernels(xp: Any, their_dtype: Callable[[DType], Any] | None = None) -> dict[str, Kernel]:
-    """Each of the standard's functions that the namespace has."""
-    homes = {name: getattr(xp, "linalg", None) if name == "vector_norm" else xp for name in STANDARD.split()}
-    dtypes = {} if their_dtype else _dtypes(xp)
-    convert = their_dtype or (lambda dtype: _their_dtype(dtype, dtypes))
-    return {
-        name: _kernel(name, home, convert) for name, home in homes.items() if name in all_ops() and hasattr(home, name)
-    }
-
-
-def _kernel(name: str, home: Any, their_dtype: Callable[[DType], Any]) -> Kernel:
-    op = all_ops()[name]
-
+def _kernel(op: Op, xp: Any, dtypes: dict[DType, Any]) -> Kernel:
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        # A default is left for the namespace to supply, so that a wrong one shows.
-        kwargs = {key: value for key, value in kwargs.items() if not _is_default(value, op.parameters[key].default)}
-        kwargs = {key: their_dtype(value) if isinstance(value, np.dtype) else value for key, value in kwargs.items()}
-        args = tuple(their_dtype(value) if isinstance(value, np.dtype) else value for value in args)
-        function = getattr(home, name)
-        if name == "expand_dims":
-            return function(args[0], axis=args[1])  # keyword-only before 2025.12
-        if name == "clip":
-            return function(
-                args[0],
-                **{key: bound for key, bound in zip(("min", "max"), args[1:], strict=True) if bound is not None},
-            )
-        return function(*(args[0] if name == "meshgrid" else args), **kwargs)
+        call = Call.received(op, args, kwargs)
+        theirs = {key: _their_dtype(each, dtypes) for key, each in call.arguments.items() if isinstance(each, np.dtype)}
+        return eval(_compiled(_expression(call)), {"xp": xp} | call.arguments | theirs)
 
     return kernel
 
 
-def _is_default(value: Any, default: Any) -> bool:
-    return type(value) is type(default) and value == default
+@cache
+def _compiled(expression: str) -> Any:
+    return compile(expression, "<array-api>", "eval")
+
+
+def _expression(call: Call) -> str:
+    """A default is left for the namespace to supply, so that a wrong one shows."""
+    op, words = call.op, []
+    for name, parameter in op.parameters.items():
+        if not (parameter.keyword_only or name in _BY_KEYWORD.get(op.name, ())):
+            words.append(f"*{name}" if op.name == "meshgrid" else name)
+        elif not (type(value := call.arguments[name]) is type(parameter.default) and value == parameter.default):
+            words.append(f"{name}={name}")
+    return f"xp.{'linalg.' * (op.name == 'vector_norm')}{op.name}({', '.join(words)})"
+
+
+def _script(module: str, call: Call, via: str) -> Source:
+    setup = f"import sys\nsys.path.append({os.getcwd()!r})\n" * _is_local(module) + f"import {module} as xp"
+    table = Table(__name__, {call.op.name: _expression(call)}, _moved, "fetched(xp, each)", setup=setup)
+    source = table.script(call, via)
+    dtypes = [f"{name} = getattr(xp, {name})" for name, each in call.arguments.items() if isinstance(each, np.dtype)]
+    return source._replace(moves="\n".join([source.moves, *dtypes]).strip())
+
+
+def _is_local(module: str) -> bool:
+    return Path(getattr(sys.modules[module], "__file__", None) or "").parent == Path.cwd()
+
+
+def _moved(name: str, array: Array) -> str:
+    return f"moved(xp, {name}, '{array.dtype}')"
+
+
+def moved(xp: Any, array: Array, dtype: str) -> Any:
+    try:
+        return xp.asarray(array, dtype=getattr(xp, dtype))
+    except (TypeError, ValueError, BufferError):
+        return xp.asarray(array.copy(), dtype=getattr(xp, dtype))
+
+
+def fetched(xp: Any, array: Any) -> Any:
+    array = xp.astype(array, xp.float32) if "bfloat16" in str(array.dtype) else array
+    return np.from_dlpack(array) if hasattr(array, "__dlpack__") else np.asarray(array)
 
 
 def _dtypes(xp: Any) -> dict[DType, Any]:

@@ -47,7 +47,8 @@ EXPRESSIONS = numpy_like("jnp") | {
     "conv2d": "require(bias is None, 'a bias') and conv2d(x, weight, stride, padding, dilation, groups, layout)",
     "conv2d_transpose": "require(bias is None and groups == 1, 'a bias or groups') and "
     "conv2d_transpose(x, weight, stride, padding, output_padding, dilation, layout)",
-    "max_pool2d": "require(not ceil_mode, 'ceil_mode') and max_pool2d(x, kernel_size, stride, padding, dilation, layout)",
+    "max_pool2d": "require(not ceil_mode, 'ceil_mode') and "
+    "max_pool2d(x, kernel_size, stride, padding, dilation, layout)",
     "interpolate2d": "resize(x, size, layout) if mode == 'bilinear' and not align_corners "
     "else refuse('this way of sampling')",
     "attention": "attention(query, key, value, mask, causal, scale)",

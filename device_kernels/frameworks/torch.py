@@ -207,7 +207,7 @@ def _to_host(tensor: Any) -> Array:
 
 
 def _moved(name: str, array: Array) -> str:
-    buffer, offset, shape, strides = split_view(forward := _with_forward_strides(array))
+    _, offset, shape, strides = split_view(forward := _with_forward_strides(array))
     tensor = f"torch.tensor({{}}, dtype=torch.{array.dtype}, device=device)"
     if forward.flags.c_contiguous and not offset:
         return tensor.format(name if forward is array else f"{name}.copy()")

@@ -16,7 +16,13 @@ def clip_cases(op: Op, dtype: DType) -> Iterator[Case]:
     yield case("output", x=Data((5, 7)), fill=fills.mixed)
     yield case("output", x=Data((257,)), min=1, max=6, fill=fills.mixed)
     # Some places take only bounds that are single numbers, and the others may have a path of their own for them.
-    yield case("output", x=Data((7, 33)), min=1, max=3, typical=True)
+    yield case(
+        "output",
+        x=Data((7, 33)),
+        min=Data((), fill=fills.constant(1)),
+        max=Data((), fill=fills.constant(3)),
+        typical=True,
+    )
     yield case("output", x=Data((65536 + 63,)), min=1, max=6, fill=fills.mixed, period=509)
     for bound in ("min", "max"):
         for value in fills.special_values(dtype)[:12]:

@@ -1,6 +1,7 @@
 """Formulas that merge values over a row, traced into the passes that a reducing kernel makes."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from math import inf
 from operator import add, mul
@@ -110,7 +111,8 @@ class Pass(NamedTuple):
     steady: tuple[Value, ...]
 
 
-class Program(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Program:
     """A traced formula. A target gives a value to each node whose op is "input", and lowers the rest as usual.
 
     `operands` are in `accumulator` of an array's dtype, or `scalar_dtype`; `results` are in the dtypes that store them.

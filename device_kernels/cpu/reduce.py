@@ -7,9 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from opconform.device_kernels.cpu.row_loops import ALL_STAGES, rows_kernel
+from opconform.device_kernels.cpu.row_lanes import rows_kernel
+from opconform.device_kernels.cpu.row_loops import ALL_STAGES, Variant
 from opconform.device_kernels.cpu.runtime import launch
-from opconform.device_kernels.cpu.sweeps import HAS_CHEAP_MASKS, LONGEST_STEP, MOST_LANES, repack, table, tiling
+from opconform.device_kernels.cpu.sweeps import (
+    HAS_CHEAP_MASKS,
+    LONGEST_STEP,
+    MOST_COLUMNS,
+    MOST_LANES,
+    repack,
+    table,
+    tiling,
+)
 from opconform.device_kernels.engine import Axis, DTypes, Formula
 from opconform.device_kernels.layout import RowPlan, plan_rows, volume
 from opconform.device_kernels.plan import Plan, Step
@@ -18,9 +27,9 @@ from opconform.device_kernels.rows import Program, trace_rows
 from opconform.harness.dtypes import int64
 
 _GRAIN_BYTES = 1 << 18  # what a thread takes at a time, of a formula that costs no more than its loads
-_STEPS_PER_LOAD = 10
+_STEPS_PER_LOAD = 5
 _ENOUGH_TASKS = 32  # not the number of threads, on which no result may depend
-_LEAST_STEPPED = 1 << 18  # a smaller strided operand is copied within the cache, which needs no kernel of its own
+_LEAST_LARGE = 1 << 17
 
 
 def reduce(plan: Plan, formula: Formula, dtype: DTypes, *operands: Any, axis: Axis, keepdims: bool = False) -> Any:
@@ -43,7 +52,13 @@ def reduce(plan: Plan, formula: Formula, dtype: DTypes, *operands: Any, axis: Ax
     results = [plan.empty(shape, each, strides) for each, (shape, strides) in zip(dtypes, loops.results, strict=True)]
     if any(result.size for result in results):
         steps = tuple(_step(loops, k, x) for k, x in enumerate(given))
-        _launch(plan, rows_kernel(formula, kinds, dtypes, steps, loops.along), program, loops, [*given, *results])
+        _launch(
+            plan,
+            Variant(formula, kinds, dtypes, steps, loops.along, _is_large(loops)),
+            program,
+            loops,
+            [*given, *results],
+        )
     return results if isinstance(dtype, tuple) else results[0]
 
 
@@ -51,13 +66,17 @@ def _scalar_type(x: Any) -> type:
     return bool if isinstance(x, bool) else int if isinstance(x, int | np.integer) else float
 
 
+def _is_large(loops: RowPlan) -> bool:
+    return volume(loops.kept) * volume(loops.reduced) >= _LEAST_LARGE
+
+
 def _step(loops: RowPlan, k: int, x: Any) -> Any:
-    """How many items apart an operand's lanes lie, or None if it has to be packed first."""
+    """How many items apart an operand's lanes lie, or None if it is to be packed first, which is cheap in the cache."""
     size, strides = (loops.reduced if loops.along else loops.kept)[-1]
     if not isinstance(x, Region) or size <= 1 or not x.size:
         return 1
     step, rest = divmod(strides[k], x.dtype.itemsize)
-    longest = LONGEST_STEP if HAS_CHEAP_MASKS and x.size >= _LEAST_STEPPED else 1
+    longest = LONGEST_STEP if HAS_CHEAP_MASKS and _is_large(loops) else 1
     return step if not rest and 0 <= step <= longest else None
 
 
@@ -67,14 +86,14 @@ def _word(x: Any) -> int:
     return int(np.float64(x).view(int64)) if _scalar_type(x) is float else (int(x) + 2**63) % 2**64 - 2**63
 
 
-def _launch(plan: Plan, kernel: int, program: Program, loops: RowPlan, arguments: Sequence[Any]) -> None:
+def _launch(plan: Plan, variant: Variant, program: Program, loops: RowPlan, arguments: Sequence[Any]) -> None:
     steps = sum(len(walk.varying) for walk in (*program.passes, program.final))
     itemsize = next(x.dtype.itemsize for x in arguments if isinstance(x, Region))
     grain, length = _GRAIN_BYTES // itemsize // (1 + steps // _STEPS_PER_LOAD), volume(loops.reduced)
-    width, tiles = tiling(loops.kept, loops.along, grain // max(length, MOST_LANES))
+    width, tiles = tiling(loops.kept, grain // max(length, MOST_LANES) if loops.along else MOST_COLUMNS)
     # Every chunk merges the states of all the others, hence the root.
     chunks = max(min(_ENOUGH_TASKS // tiles, width * length // grain, isqrt(length // 8)), 1)
-    chunks = 1 << chunks.bit_length() - 1
+    chunks = 1 << chunks.bit_length() - 1 if variant.large else 1
     step = MOST_LANES if loops.along else 1
     chunk_length = -(-length // (chunks * step)) * step
     totals = sum(len(fold.totals) for walk in program.passes for fold in walk.folds)
@@ -86,7 +105,6 @@ def _launch(plan: Plan, kernel: int, program: Program, loops: RowPlan, arguments
         partials = plan.empty((tiles, chunks, totals, width + MOST_LANES), int64)
     nests, words = (table(loops.kept), table(loops.reduced)), [*map(_word, arguments), partials.array]
     for stage, spread in stages.items():
-        is_brief = spread < chunks
-        at_once = tiles if is_brief else max(grain // (max(width, 1 if loops.along else 16) * max(chunk_length, 1)), 1)
+        at_once = tiles if spread < chunks else max(grain // max(width * chunk_length, MOST_LANES), 1)
         sizes = stage, spread, chunks, chunk_length, width, length
-        plan.steps.append(Step(partial(launch, kernel, tiles * spread, at_once, *nests, *sizes, *words)))
+        plan.steps.append(Step(partial(launch, rows_kernel(variant), tiles * spread, at_once, *nests, *sizes, *words)))

@@ -7,6 +7,8 @@ from typing import Any
 from opconform.device_kernels.cpu.function import Function, lanes_of, template
 from opconform.device_kernels.cpu.runtime import launch
 from opconform.device_kernels.cpu.sweeps import (
+    MOST_COLUMNS,
+    MOST_LANES,
     Cell,
     Nest,
     Vector,
@@ -19,7 +21,7 @@ from opconform.device_kernels.cpu.sweeps import (
     tiling,
 )
 from opconform.device_kernels.engine import Monoid
-from opconform.device_kernels.formulas.trace import Value, cast
+from opconform.device_kernels.formulas.trace import Value, cast, where
 from opconform.device_kernels.layout import RowPlan, plan_rows
 from opconform.device_kernels.plan import Plan, Step
 from opconform.device_kernels.regions import Region
@@ -27,6 +29,7 @@ from opconform.device_kernels.rows import merged
 from opconform.harness.dtypes import DType, accumulator, int64
 
 _GRAIN = 1 << 14  # elements that a thread takes at a time
+_ENOUGH_TILES = 4
 _LEAST_COLUMNS = 128
 
 
@@ -43,10 +46,9 @@ def scan(plan: Plan, monoid: Monoid, out: Region, *terms: Region, axis: int) -> 
     target = packed(plan, out, [out.strides]) if apart[0] else out
     arrays = [target, *(_dense_like(plan, x, out) if copied else x for x, copied in zip(terms, apart[1:], strict=True))]
     loops, length = loops_of(*arrays), out.shape[axis]
-    width, tiles = tiling(loops.kept, loops.along, _GRAIN // length)
-    while not loops.along and tiles < 4 and width > _LEAST_COLUMNS and width * length > 2 * _GRAIN:
-        width = -(-width // (2 * 16)) * 16  # threads can share only the columns
-        tiles = -(-loops.kept[-1].size // width) * (out.size // length // loops.kept[-1].size)
+    width, tiles = tiling(loops.kept, _GRAIN // length if loops.along else MOST_COLUMNS)
+    if not loops.along and tiles < _ENOUGH_TILES and width * length > 2 * _GRAIN:  # threads can share only columns
+        width, tiles = tiling(loops.kept, max(-(-width // (_ENOUGH_TILES * MOST_LANES)) * MOST_LANES, _LEAST_COLUMNS))
     kernel = _kernel(monoid, tuple(x.dtype for x in arrays), loops.along)
     arguments = table(loops.kept), table(loops.reduced), width, *(x.array for x in arrays)
     plan.steps.append(Step(partial(launch, kernel, tiles, max(_GRAIN // (width * length), 1), *arguments)))
@@ -70,12 +72,15 @@ def _kernel(f: Function, monoid: Monoid, dtypes: tuple[DType, ...], along: bool)
     wide = accumulator(dtypes[0])
     lanes, empty = lanes_of(wide), identity(monoid, [wide] * len(dtypes[1:]))
 
+    # Beside zeros that it can see, LLVM shifts lanes with `vexpand`, which on Zen waits for its destination.
+    fill = [f.splat(where(most_rows > 0, x, x + 1), lanes) for x in empty]
+
     def read(vector: Vector) -> list[Any]:
-        terms = (vector.load(addresses[k], dtype) for k, dtype in enumerate(dtypes[1:], 1))
-        return [f.splat(cast(term, wide), lanes) for term in terms]
+        terms: list[Any] = [cast(vector.load(addresses[k], dtype), wide) for k, dtype in enumerate(dtypes[1:], 1)]
+        return [f.splat(term, lanes) for term in terms]
 
     def along_vector(vector: Vector) -> None:
-        prefixes = _prefixes(f, monoid, read(vector), empty, lanes)
+        prefixes = _prefixes(f, monoid, read(vector), fill, lanes)
         vector.store(addresses[0], merged(monoid, [each.get() for each in carry], prefixes)[0], dtypes[0])
         absorb(monoid, carry, [f.shuffle([lanes - 1] * lanes, x) for x in prefixes])
 

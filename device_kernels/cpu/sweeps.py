@@ -17,7 +17,7 @@ from opconform.device_kernels.rows import merged
 from opconform.harness.dtypes import Array, DType, int64, real_dtype
 
 MOST_LANES = 64
-MOST_COLUMNS = 1024  # rows that advance side by side, with their states in the first-level cache
+MOST_COLUMNS = 4096  # rows that advance side by side: enough to read memory in long runs
 LONGEST_STEP = 4
 HAS_CHEAP_MASKS = jit.has("avx512bw")
 
@@ -57,10 +57,10 @@ class Nest:
         return start, self._f.pin(at_most(self.size - first, width))
 
 
-def tiling(kept: Sequence[Loop], along: bool, rows_at_once: int) -> tuple[int, int]:
-    """The width of a tile and the number of tiles, for threads that should take about `rows_at_once` rows at a time."""
+def tiling(kept: Sequence[Loop], most_rows: int) -> tuple[int, int]:
+    """The width of a tile, and the number of tiles."""
     size = kept[-1].size
-    width = min(size, max(rows_at_once, 1) if along else MOST_COLUMNS)
+    width = min(size, max(most_rows, 1))
     return width, -(-size // width) * volume(kept[:-1])
 
 
@@ -94,9 +94,11 @@ class Vector(NamedTuple):
         return self.f.iota(lanes, dtype) < count.astype(dtype)
 
 
-def each_vector(f: Function, start: Any, stop: Value, lanes: int, body: Callable[[Vector], None]) -> None:
-    """Where masks cost nothing, one body serves the tail too."""
-    if not HAS_CHEAP_MASKS:
+def each_vector(
+    f: Function, start: Any, stop: Value, lanes: int, body: Callable[[Vector], None], *, peeled: bool = False
+) -> None:
+    """Where masks cost little, one masked body serves the tail too, unless that is `peeled`."""
+    if peeled or not HAS_CHEAP_MASKS:
         whole = f.pin(stop - ((stop - start) & (lanes - 1)))
         with f.range(start, whole, lanes) as at:
             body(Vector(f, at, lanes))

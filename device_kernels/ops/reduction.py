@@ -1,7 +1,7 @@
 """Reductions over any set of axes."""
 
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from math import inf, prod
 from operator import add, gt, lt
 from typing import Any
@@ -17,8 +17,9 @@ from opconform.device_kernels.formulas.trace import Complex, Value, cast, copysi
 from opconform.device_kernels.layout import axes_of
 from opconform.device_kernels.ops import gradient, kernel, reducing_kernel
 from opconform.device_kernels.ops.manipulation import copy
+from opconform.device_kernels.plan import MAX_PLANS
 from opconform.device_kernels.rows import MAXIMUM, MINIMUM, Row
-from opconform.harness.dtypes import BOOL, INEXACT, SIGNED, UNSIGNED, DType, accumulator, bool_, int64
+from opconform.harness.dtypes import BOOL, INEXACT, SIGNED, UNSIGNED, DType, Shape, accumulator, bool_, int64
 
 TOTAL_DTYPES: dict[DType, DType] = {
     **dict.fromkeys(BOOL + SIGNED, int64),
@@ -28,10 +29,15 @@ TOTAL_DTYPES: dict[DType, DType] = {
 _MOST_ADDENDS = 8
 
 
+@lru_cache(MAX_PLANS)
+def _with_kept_axes(shape: Shape, axis: Axis) -> Shape:
+    axes = axes_of(axis, len(shape))
+    return tuple(1 if each in axes else size for each, size in enumerate(shape))
+
+
 def per_row(g: Buffer, x: Buffer, axis: Axis) -> Buffer:
     """A reduced array, with the axes that it needs to broadcast against `x`."""
-    axes = axes_of(axis, x.ndim)
-    return g.reshape([1 if each in axes else size for each, size in enumerate(x.shape)])
+    return g.reshape(_with_kept_axes(x.shape, axis))
 
 
 def _backward(engine: Engine, slope: Formula, g: Buffer, x: Buffer, axis: Axis, *scalars: float) -> Buffer:
@@ -112,8 +118,8 @@ def _shared_evenly(find: Callable[[Row, Value], Value]) -> Formula:
 
 def _register_search(name: str, extreme: Monoid, is_better: Callable[[Value, Value], Value]) -> None:
     def combine(best: Value, position: Value, x: Value, index: Value) -> tuple[Value, Value]:
-        wins = is_better(x, best) | ((x == best) & (index < position))
-        return where(wins, x, best), where(wins, index, position)
+        wins, earliest = is_better(x, best), where(x == best, where(index < position, index, position), position)
+        return where(wins, x, best), where(wins, index, earliest)
 
     first = Monoid(combine, lambda dtype, index: (*extreme.identity(dtype), *MINIMUM.identity(index)))
 
@@ -134,8 +140,12 @@ def _register_search(name: str, extreme: Monoid, is_better: Callable[[Value, Val
         return engine.reduce(narrow if prod(x.shape) < 2**31 else wide, int64, x, axis=axis, keepdims=keepdims)
 
 
+def _is_nonzero(x: Any) -> Any:
+    return cast(x, bool_)
+
+
 def _count_nonzero(row: Row, x: Any) -> Any:
-    return row.sum(cast(x, bool_).astype(int64))
+    return row.sum(_is_nonzero(x).astype(int64))
 
 
 def _logsumexp(row: Row, x: Value) -> Value:
@@ -152,8 +162,8 @@ _register("max", Row.max, _shared_evenly(Row.max))
 _register("min", Row.min, _shared_evenly(Row.min))
 _register_search("argmax", MAXIMUM, gt)
 _register_search("argmin", MINIMUM, lt)
-_register("all", lambda row, x: row.min(cast(x, bool_)), dtype=bool_)
-_register("any", lambda row, x: row.max(cast(x, bool_)), dtype=bool_)
+_register("all", lambda row, x: row.min(_is_nonzero(x)), dtype=bool_)
+_register("any", lambda row, x: row.max(_is_nonzero(x)), dtype=bool_)
 _register("count_nonzero", _count_nonzero, dtype=int64)
 _register("logsumexp", _logsumexp, lambda row, x, g: g * statistics.exponentials(row, x).weight)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from opconform.harness import fills
 from opconform.harness.case import Case, Data, case
-from opconform.harness.dtypes import DType, Shape
+from opconform.harness.dtypes import DType, Shape, is_inexact
 from opconform.harness.fills import Fill
 from opconform.suites import lane_fills
 from opconform.suites.elementwise_cases import LENGTHS
@@ -97,7 +97,8 @@ def _special_pairs(draw: fills.Draw) -> Any:
 
 
 def _lengths(over: Over, dtype: DType, lanes: Lanes) -> Iterator[Case]:
-    values = [*extreme_values(dtype), *lanes.outliers]
+    # The first value, which long single lanes get in every place, is NaN or else the op's own.
+    values = [*extreme_values(dtype), *lanes.outliers][:: 1 if is_inexact(dtype) else -1]
     combinations, telling = 3 * len(values), in_turn(*lanes.telling)
 
     def odd(start: int = 0) -> Fill:
@@ -129,9 +130,10 @@ def _lengths(over: Over, dtype: DType, lanes: Lanes) -> Iterator[Case]:
         yield over("output", (MEDIUM, width), 0, both(combinations))
     yield from (over("output", (LONG,), 0, rows) for rows in lanes.telling)
     yield from (over("output", (LONG,), 0, odd(turn * len(values))) for turn in range(3))
-    yield over("output", (lanes.long_rows, LONG), -1, odd(1) if cheap else odd(len(values) - 1))
+    yield over("output", (LONG,), 0, fills.named("tail_outlier", outliers(values[-1:], lanes.among)))
     yield over("output", (LONG, max(len(lanes.telling[: lanes.long_rows]), 2)), 0, telling)
     if cheap:
+        yield over("output", (lanes.long_rows, LONG), -1, odd(1))
         yield over("output", (LONG, 2), 0, odd(len(values)))
         yield over("output", (2**18 + 35 if lanes.long_rows > 3 else 2**17,), 0, lanes.telling[0])
         yield over("output", (2, LONG // 2), 0, repeated(lanes.among))

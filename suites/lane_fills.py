@@ -177,7 +177,7 @@ def outermost(draw: Draw) -> Any:
 
 
 def large_ties(draw: Draw) -> Any:
-    return 1000 + 8 * draw.rng.integers(-2, 3, draw.shape)
+    return draw.pick([1000.0, 1000.0, 992.0, -1000.0])
 
 
 def signed_zeros(draw: Draw) -> Any:

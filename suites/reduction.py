@@ -91,11 +91,11 @@ def spread_cases(op: Op, dtype: DType) -> Iterator[Case]:
 
 
 def extremum_cases(op: Op, dtype: DType) -> Iterator[Case]:
-    winner = (200 if "max" in op.name else -200) if is_inexact(dtype) else None
+    winner = ((-200, 200) if is_inexact(dtype) else fills.limits(dtype))["max" in op.name]
     lanes = Lanes(
         [twins, twin_nans if is_inexact(dtype) else repeated(fills.wide), repeated(fills.near_ties)],
-        fills.positive if dtype.kind == "u" else fills.moderate if not is_inexact(dtype) else fills.normal,
-        [] if winner is None else [winner],
+        fills.positive if dtype.kind == "u" else fills.normal,
+        [winner],
         [fills.positive, fills.near_ties, fills.wide, lane_fills.signed_zeros],
         long_rows=6,
         needs_elements=True,

@@ -107,7 +107,7 @@ def cos(x: Array) -> Any:
     return np.cos(x)
 
 
-@_elementary(derivative(lambda x: 1 + np.square(np.tan(x))))
+@_elementary(derivative(lambda x: 1 + np.square(np.tan(x)), lambda x: 1 / np.square(np.cos(x))))
 def tan(x: Array) -> Any:
     return np.tan(x)
 

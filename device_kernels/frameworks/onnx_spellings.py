@@ -65,7 +65,7 @@ def opset_of(op_type: str) -> int:
     kernels = [k.version_range[0] for k in state.get_all_opkernel_def() if (k.op_name, k.domain) == (op_type, "")]
     found = kernels or [s.since_version for s in state.get_all_operator_schema() if (s.name, s.domain) == (op_type, "")]
     require(found, op_type)
-    return max(*found, 7)  # type: ignore[no-any-return]
+    return int(np.max([*found, 7]))  # the oldest that the runtime loads
 
 
 def to_array(value: Any) -> Array:

@@ -1,6 +1,6 @@
 """The place `paddle:DEVICE`: PaddlePaddle's ops, eager and as static programs, on any device that it can name."""
 
-# ruff: noqa: F401 - the expressions use these names
+# ruff: noqa: E402, F401 - Paddle is quieted before it loads, and the expressions use these names
 
 import os
 import re
@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 os.environ.setdefault("GLOG_minloglevel", "3")  # read once, at import
-with warnings.catch_warnings(action="ignore"):  # about a compiler cache for its own extensions
-    import paddle
-    import paddle.nn.functional as F
+warnings.filterwarnings("ignore", "No ccache found")  # for extensions, which we do not build
+import paddle
+import paddle.nn.functional as F
 
 from opconform.device_kernels.frameworks.paddle_spellings import (
     ABSENT_DTYPES,
@@ -20,7 +20,6 @@ from opconform.device_kernels.frameworks.paddle_spellings import (
     bound,
     cross_entropy,
     dtype_of,
-    flat,
     heads_inside,
     in_program,
     in_turn,
@@ -30,6 +29,7 @@ from opconform.device_kernels.frameworks.paddle_spellings import (
     only_axis,
     pad,
     padding_of,
+    parameter,
     rounds_up,
     scalar,
     shaped_inverse,
@@ -94,12 +94,12 @@ EXPRESSIONS = {
     ),
     "diff": "require(n, 'n=0') and paddle.diff(x, n, axis, prepend, append)",
     **alike("F.{}(x, axis)", "softmax log_softmax"),
-    "layer_norm": "F.layer_norm(x, trailing(x, axis), flat(weight), flat(bias), epsilon)",
+    "layer_norm": "F.layer_norm(x, trailing(x, axis), parameter(weight), parameter(bias), epsilon)",
     "rms_norm": "F.rms_norm(x, trailing(x, axis), weight, epsilon)[0]",
     "group_norm": "F.group_norm(x, groups, epsilon, weight, bias, layout)",
-    "batch_norm": "F.batch_norm(x, mean.clone(), variance.clone(), weight, bias, training, 0.9, epsilon, layout)",
+    "batch_norm": "F.batch_norm(x, *map(parameter, (mean, variance, weight, bias)), training, 0.9, epsilon, layout)",
     "matmul": "paddle.matmul(x, y)",
-    "vecdot": "paddle.vecdot(x, y, axis)",
+    "vecdot": "require(x.shape[axis] == y.shape[axis], 'a check of the axis') and paddle.vecdot(x, y, axis)",
     "tensordot": "paddle.tensordot(x, y, axes)",
     "conv2d": f"F.conv2d(x, weight, bias, {_WINDOW}, dilation=dilation, groups=groups)",
     "conv2d_transpose": (
@@ -187,9 +187,12 @@ EXPRESSIONS = {
     "dropout": "paddle.seed(seed) and F.dropout(x, p, training=training)",
 }
 TRAITS = ("no_promotion", "narrow_integer_sum", "unordered_ties")
+# Its own words for a dtype or an input that it does not take on purpose.
 _NO_KERNEL = re.compile(
     r"kernel `\w+` is not registered|Check data type error for op|The data type of '.*' in \w+ must be"
-    r"|The dtype of \w+ of \w+ must be one of"
+    r"|The dtype of \w+ of \w+ must be one of|kernel output args \(0\) defs should equal op outputs"
+    r"|dimension of input X must smaller than or equal to 5|dimensions of logsumexp should be less or equal than 4"
+    r"|'epsilon' in Op\(LayerNorm\) should be between|min\. But received min = .*nan"
 )
 
 
@@ -199,9 +202,8 @@ def place(device: str) -> Place:
     except (ValueError, IndexError) as error:
         raise Unavailable(f"Paddle has no device {device!r}: {error}") from error
     paddle.disable_signal_handler()  # which prints a trace for each crash
-    paddle.set_flags(
-        {"FLAGS_enable_api_kernel_fallback": False}
-    )  # else the CPU stands in for a device's missing kernel
+    # The CPU must not stand in for a device's missing kernel, nor an error open with our whole call stack.
+    paddle.set_flags({"FLAGS_enable_api_kernel_fallback": False, "FLAGS_call_stack_level": 0})
     on_host = device.lower() == "cpu"
     table = Table(
         __name__,
@@ -214,7 +216,8 @@ def place(device: str) -> Place:
         setup="paddle.set_device(device)",
     )
     return table.place(
-        dtypes=[dtype for dtype in ALL if NAME[dtype] not in ABSENT_DTYPES],
+        dtypes=dict.fromkeys(EXPRESSIONS, [dtype for dtype in ALL if NAME[dtype] not in ABSENT_DTYPES])
+        | dict.fromkeys(("momentum", "adam", "adamw"), ("float32", "float64")),  # a half type's state is float32
         traits=TRAITS,
         libraries=dict.fromkeys(EXPRESSIONS, "paddle"),
         to_device=lambda array: _to_device(array, device),

@@ -23,6 +23,8 @@ def vjp(function: Callable[..., Any], inputs: Sequence[Any], cotangents: Sequenc
 
 def in_program(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*operands: Any) -> Any:
+        if paddle.get_device() != "cpu":  # an executor lets the CPU stand in for a missing kernel, whatever the flags
+            function(*operands)
         given, program = paddle.utils.flatten(operands), paddle.static.Program
         feed = {f"x{index}": each.numpy() for index, each in enumerate(given)}
         paddle.enable_static()
@@ -100,8 +102,9 @@ def trailing(x: Any, axis: int) -> list[int]:
     return list(x.shape)[axis:]
 
 
-def flat(x: Any) -> Any:
-    return x if x is None else x.flatten()
+def parameter(x: Any) -> Any:
+    """A norm's operand: flat, at least float32, and a copy, since training updates the running statistics."""
+    return x if x is None else x.astype("float64" if x.dtype == paddle.float64 else "float32").flatten().clone()
 
 
 def heads_inside(x: Any) -> Any:

@@ -35,6 +35,7 @@ FAULTS = {
     "global race": ("out[0] = t;", "race: byte 2 of argument 1"),
     "write past the end": ("out[t + 1] = 1;", "out-of-bounds write of 4 bytes at byte 256 of argument 1"),
     "read before the start": ("out[t] = x[t - 1];", "out-of-bounds read of 4 bytes at byte -4 of argument 0"),
+    "memset past the end": ("if (!t) __builtin_memset(out, 0, 5 * n);", "out-of-bounds write of 320 bytes"),
     "shared index": ("__shared__ float s[32], r[32]; s[t] = r[0] = 0;", "out-of-bounds index 32"),
     "dynamic shared": ("extern __shared__ float s[]; s[t] = 0;", "out-of-bounds write .* of shared memory"),
     "write to an input": ("((float*)x)[t] = 0;", "write of argument 0, which is read-only"),
@@ -135,3 +136,11 @@ def test_host_code_launches_kernels():
     host.restype = ctypes.c_char_p
     assert host(3, result).startswith(b"kernel fill<int, 7>: out-of-bounds write")
     assert (host(2, result), list(result)) == (b"no error", [7, 7])
+
+
+def test_an_edited_header_is_compiled_again(tmp_path):
+    source, out = '#include "value.cuh"\n__global__ void mine(int* out) { *out = VALUE; }', np.zeros(1, np.int32)
+    for value in (1, 2):
+        (tmp_path / "value.cuh").write_text(f"#define VALUE {value}")
+        EmulatedKernel(source, "mine", options=[f"-I{tmp_path}"])(1, 1, (out,))
+        assert out[0] == value

@@ -97,6 +97,8 @@ def test_emulator_leaves_out_library_ops_and_can_compile_for_a_gpu():
     assert call(place, "softmax", np.zeros(4, np.float16), axis=0).tolist() == [0.25] * 4
     with pytest.raises(Unavailable, match="sm_90"):
         emulator.place("0")
+    with pytest.raises(Unavailable, match="cannot compile for sm_12"):
+        emulator.place("sm_12")
 
 
 def test_a_sticky_error_fails_its_own_case_alone(tmp_path):

@@ -4,7 +4,8 @@
 """
 
 import re
-from functools import cache, partial
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ class EmulatorEngine(CudaEngine):
     arrays = np
     resident_blocks = 8  # few, so that small inputs already go round a grid-stride loop
 
-    def __init__(self, also_compile: Any = None) -> None:
+    def __init__(self, also_compile: Callable[[str], object] | None = None) -> None:
         self.also_compile = also_compile
 
     def load(self, source: Source) -> Kernel:
@@ -47,7 +48,6 @@ class EmulatorEngine(CudaEngine):
         raise Unsupported("the CUDA emulator does not run CuPy's libraries")
 
 
-@cache
 def place(argument: str) -> Place:
     version, also_compile = compiler_version(), None
     if argument:
@@ -57,6 +57,7 @@ def place(argument: str) -> Place:
             )
         from opconform.device_kernels.cuda import nvrtc  # the emulator alone needs no NVIDIA package
 
+        nvrtc.require(argument)
         also_compile = partial(nvrtc.cubin, architecture=argument)
         version += f", NVRTC {nvrtc.version()}"
     tables = ops.bind(EmulatorEngine(also_compile))

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
 import cupy
@@ -45,11 +44,7 @@ class GpuEngine(CudaEngine):
 def place(argument: str) -> Place:
     if not (argument.isdecimal() or argument == ""):
         raise Unavailable(f"expected a device number after the colon, as in cuda:0, and got {argument!r}")
-    return _place(int(argument or 0))
-
-
-@cache
-def _place(number: int) -> Place:
+    number = int(argument or 0)
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
@@ -67,7 +62,9 @@ def _place(number: int) -> Place:
         return run
 
     on_device(_share_memory)(properties["totalGlobalMem"])
-    tables = ops.bind(GpuEngine(properties), blas="cublas", numpy="cupy")
+    engine = GpuEngine(properties)
+    nvrtc.require(engine.architecture)
+    tables = ops.bind(engine, blas="cublas", numpy="cupy")
     return Place(
         kernels={name: on_device(kernel) for name, kernel in tables.kernels.items()},
         gradients={name: on_device(kernel) for name, kernel in tables.gradients.items()},

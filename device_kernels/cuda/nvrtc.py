@@ -10,6 +10,7 @@ from typing import Any
 from cuda.bindings import nvrtc
 
 from opconform.device_kernels.cuda.cache import CompileError, cached
+from opconform.harness.errors import Unavailable
 
 # Formulas ask for a fused multiply-add where they want one. Any other would break their exact error terms.
 _OPTIONS = ("--std=c++17", "--ftz=false", "--prec-div=true", "--prec-sqrt=true", "--fmad=false")
@@ -18,6 +19,14 @@ _OPTIONS = ("--std=c++17", "--ftz=false", "--prec-div=true", "--prec-sqrt=true",
 def cubin(source: str, architecture: str = "sm_90") -> Path:
     options = [*_OPTIONS, f"--gpu-architecture={architecture}"]
     return cached("cuda", ".cubin", [version(), source, *options], lambda: _compile(source, options))
+
+
+def require(architecture: str) -> None:
+    try:
+        cubin("", architecture)
+    except RuntimeError as error:  # also what cuda.bindings raises when it finds no library
+        advice = "it needs the [cuda] extra, and sm_75 or later"
+        raise Unavailable(f"NVRTC cannot compile for {architecture}; {advice}. {error}") from error
 
 
 @cache

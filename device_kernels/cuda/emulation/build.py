@@ -37,13 +37,16 @@ def compile_options() -> list[str]:
 
 def link_options() -> list[str]:
     """Without the default libraries, g++ leaves out those of the sanitizers."""
-    return ["-shared", "-nodefaultlibs", "-Wl,-z,nodelete,-z,now,-z,defs", str(runtime()), "-lm", "-lc", "-lgcc"]
+    linker = "-Wl,-z,nodelete,-z,now,-z,defs,--wrap=memcpy,--wrap=memset"
+    return ["-shared", "-nodefaultlibs", linker, str(runtime()), "-lm", "-lc", "-lgcc"]
 
 
-def build(source: str, options: Sequence[str] = ()) -> Path:
-    """A shared library of this source."""
-    arguments = [*compile_options(), "-pipe", "-xc++", "-", "-xnone", *link_options(), *options]
-    return cached("cuda-emulator", ".so", [source, *arguments], lambda: _compile(arguments, source))
+def build(source: str, options: Sequence[str] = (), *, bare: bool = False) -> Path:
+    """A shared library of this source. A `bare` one includes emulator.h alone, and links no C++ library."""
+    compiling = [*compile_options(), *options, "-pipe", "-xc++", "-"]
+    arguments = [*compiling, "-xnone", *(() if bare else ("-lstdc++", "-lgcc_s")), *link_options()]
+    content = source if bare else _run([*compiling, "-E"], source)  # so that an edited header is noticed
+    return cached("cuda-emulator", ".so", [content, *arguments], lambda: _compile(arguments, source))
 
 
 @cache
@@ -73,7 +76,12 @@ def _nvidia_headers() -> list[Path]:
 def _compile(arguments: Sequence[str], source: str) -> bytes:
     with TemporaryDirectory() as folder:
         library = Path(folder, "library.so")
-        done = subprocess.run(["g++", *arguments, "-o", library], input=source, capture_output=True, text=True)
-        if done.returncode:
-            raise CompileError(f"g++ could not compile the source:\n{done.stderr}")
+        _run([*arguments, "-o", str(library)], source)
         return library.read_bytes()
+
+
+def _run(arguments: Sequence[str], source: str) -> str:
+    done = subprocess.run(["g++", *arguments], input=source, capture_output=True, encoding="utf-8", errors="replace")
+    if done.returncode:
+        raise CompileError(f"g++ could not compile the source:\n{done.stderr}")
+    return done.stdout

@@ -65,7 +65,7 @@ extern "C" {
     return __atomic_compare_exchange_n(address, expected, value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);   \
   }
 #define ATOMIC_HOOKS(bits)                                                                                         \
-  uint##bits##_t __tsan_atomic##bits##_load(uint##bits##_t* address) { return __atomic_load_n(address, __ATOMIC_SEQ_CST); } \
+  uint##bits##_t __tsan_atomic##bits##_load(uint##bits##_t* at) { return __atomic_load_n(at, __ATOMIC_SEQ_CST); }  \
   UPDATE_HOOK(bits, store, __atomic_exchange_n)                                                                    \
   UPDATE_HOOK(bits, exchange, __atomic_exchange_n)                                                                 \
   UPDATE_HOOK(bits, fetch_add, __atomic_fetch_add)                                                                 \

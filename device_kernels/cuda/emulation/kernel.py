@@ -35,7 +35,8 @@ class EmulatedKernel:
     def __init__(self, source: str, name: str, *, options: Sequence[str] = (), bare: bool = False) -> None:
         header = "emulator.h" if bare else "cuda_runtime.h"
         body = translate(source.removeprefix("\ufeff"))
-        library = ctypes.CDLL(str(build(f'#include "{header}"\n#line 1\n{body}\nEMULATOR_EXPORT({name})\n', options)))
+        unit = f'#include "{header}"\n#line 1\n{body}\nEMULATOR_EXPORT({name})\n'
+        library = ctypes.CDLL(str(build(unit, options, bare=bare)))
         codes = ctypes.POINTER(ctypes.c_int).in_dll(library, "emulator_parameters")
         self.name = name
         self._c_name = ctypes.create_string_buffer(name.encode())

@@ -219,6 +219,16 @@ ACCESS_HOOKS(1) ACCESS_HOOKS(2) ACCESS_HOOKS(4) ACCESS_HOOKS(8) ACCESS_HOOKS(16)
 void __tsan_read_range(void* address, size_t bytes) { check(address, bytes, READ); }
 void __tsan_write_range(void* address, size_t bytes) { check(address, bytes, WRITE); }
 
+void* __wrap_memset(void* to, int byte, size_t bytes) {
+  if (bytes) check(to, bytes, WRITE);
+  return memset(to, byte, bytes);
+}
+
+void* __wrap_memcpy(void* to, const void* from, size_t bytes) {
+  if (bytes) check(from, bytes, READ), check(to, bytes, WRITE);
+  return memcpy(to, from, bytes);
+}
+
 void __ubsan_handle_type_mismatch_v1(Misalignment* access, uintptr_t address) {
   size_t alignment = size_t(1) << access->log_alignment;
   if (running)
@@ -227,7 +237,8 @@ void __ubsan_handle_type_mismatch_v1(Misalignment* access, uintptr_t address) {
 }
 
 void __ubsan_handle_out_of_bounds(Subscript* subscript, uintptr_t index) {
-  if (running) fault("out-of-bounds index %d into %s at line %u", int(index), subscript->array->name, subscript->location.line);
+  if (running)
+    fault("out-of-bounds index %d into %s at line %u", int(index), subscript->array->name, subscript->location.line);
 }
 
 void __ubsan_handle_divrem_overflow(Location* location) {

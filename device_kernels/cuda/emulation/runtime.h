@@ -8,7 +8,7 @@
 #pragma GCC visibility push(hidden)
 namespace emulator {
 
-constexpr Size STACK_BYTES = 256 << 10;
+constexpr Size STACK_BYTES = 1 << 20;  // a GPU allows a thread 512 KiB
 constexpr Size MAX_SHARED_BYTES = 227 << 10;  // an H100's limit for one block
 
 // A CUDA thread: a fiber, with its own stack.

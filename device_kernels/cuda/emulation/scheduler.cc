@@ -29,7 +29,8 @@ void* abandon[5];
 std::mutex one_launch_at_a_time;
 thread_local char message[1024];
 
-// Unlike swapcontext, these switch stacks without a system call. `noipa`: a caller must assume that no register survives.
+// Unlike swapcontext, these switch stacks without a system call.
+// `noipa` makes a caller assume that no register survives.
 [[noreturn]] __attribute__((noipa)) void jump(void** to) { __builtin_longjmp(to, 1); }
 
 __attribute__((noipa)) void switch_fiber(void** from, void** to) {
@@ -53,7 +54,8 @@ void fiber_main() {
 
 __attribute__((noipa)) void add_fiber() {
   constexpr Size GUARD = 64 << 10;
-  auto base = (char*)mmap(nullptr, GUARD + STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  constexpr int FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK;
+  auto base = (char*)mmap(nullptr, GUARD + STACK_BYTES, PROT_READ | PROT_WRITE, FLAGS, -1, 0);
   if (base == MAP_FAILED) fault("out of memory for a thread's stack");
   mprotect(base, GUARD, PROT_NONE);
   ucontext_t context;
@@ -180,16 +182,19 @@ void run_grid(bool falling) {
 void configure(dim3 grid, dim3 block, Size shared_bytes) {
   double count = double(block.x) * block.y * block.z;
   if (count < 1 || count > MAX_THREADS || block.z > 64)
-    fault("invalid launch: block=(%u, %u, %u) must have 1 to 1024 threads, at most 64 along z", block.x, block.y, block.z);
+    fault("invalid launch: block=(%u, %u, %u) must have 1 to 1024 threads, and z <= 64", block.x, block.y, block.z);
   if (!grid.x || !grid.y || !grid.z || grid.x >> 31 || grid.y >> 16 || grid.z >> 16)
-    fault("invalid launch: grid=(%u, %u, %u) must be from (1, 1, 1) to (2^31 - 1, 65535, 65535)", grid.x, grid.y, grid.z);
+    fault("invalid launch: grid=(%u, %u, %u) must be from 1 to (2^31 - 1, 65535, 65535)", grid.x, grid.y, grid.z);
   if (shared_bytes > MAX_SHARED_BYTES)
     fault("invalid launch: %zu bytes of shared memory, and the limit is %zu", shared_bytes, MAX_SHARED_BYTES);
   gridDim = {grid.x, grid.y, grid.z};
   blockDim = {block.x, block.y, block.z};
   thread_count = count;
   while (fiber_count < thread_count) add_fiber();
-  for (int rank = 0; rank < thread_count; ++rank) threads[rank].rank = rank, threads[rank].index = unravel(rank, blockDim);
+  for (int rank = 0; rank < thread_count; ++rank) {
+    threads[rank].rank = rank;
+    threads[rank].index = unravel(rank, blockDim);
+  }
 }
 
 __attribute__((noipa)) bool run_both_orders(const Launch& launch) {
@@ -231,7 +236,8 @@ int barrier(bool vote, int line) noexcept {
 }
 
 Bits collective(Collective kind, unsigned mask, Bits value, int source, int line) noexcept {
-  if (!(mask >> lane() & 1)) fault("divergent shuffle: line %d is reached by a lane outside its mask 0x%08x", line, mask);
+  if (!(mask >> lane() & 1))
+    fault("divergent shuffle: a lane outside the mask at line %d, 0x%08x, arrives", line, mask);
   running->kind = kind;
   running->mask = mask;
   running->value = value;

@@ -29,7 +29,8 @@ INLINE void gather(const Lookup& lookup, T* out, const T* source, const Index* i
 #pragma unroll
       for (int i = 0; i < V; ++i) {
         i64 at = c.at[1] + i * c.step[1];
-        if (i < c.count && look_up(lookup, indices, c.at[2] + i * c.step[2], at, failed)) chunk.v[i] = element(source, at);
+        bool found = i < c.count && look_up(lookup, indices, c.at[2] + i * c.step[2], at, failed);
+        if (found) chunk.v[i] = element(source, at);
       }
     }
     store(out, c.at[0], c.step[0], c.count, chunk);
@@ -65,12 +66,14 @@ INLINE void add(c128& target, c128 value, bool contended) {
 }
 
 template <class T, class Target, class Update>
-INLINE void scatter(const Lookup& lookup, const T* updates, Target* target, const Index* indices, u8* failed, Update update) {
+INLINE void scatter(const Lookup& lookup, const T* updates, Target* target, const Index* indices, u8* failed,
+                    Update update) {
   GRID_STRIDE(item, lookup.parallel.items) {
     Cursor origin = locate<1>(lookup.parallel, item);
     for (i64 turn = 0; turn < lookup.serial.items; ++turn) {
       Cursor c = locate<1>(lookup.serial, turn, origin);
-      if (look_up(lookup, indices, c.at[2], c.at[1], failed)) update(element(target, c.at[1]), element(updates, c.at[0]));
+      if (!look_up(lookup, indices, c.at[2], c.at[1], failed)) continue;
+      update(element(target, c.at[1]), element(updates, c.at[0]));
     }
   }
 }

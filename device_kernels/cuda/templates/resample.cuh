@@ -13,8 +13,9 @@ INLINE void resample(const Resampling& plan, const T* x, const i64* row_indices,
                      const i64* column_indices, const Real* column_weights, Widen widen, Write write) {
   auto rows = plan.rows, columns = plan.columns;
   GRID_STRIDE(item, plan.size) {
-    i64 pixel = item / plan.channels, line = pixel / columns.outputs, plane = line / rows.outputs;
-    i64 channel = item - pixel * plan.channels, column = pixel - line * columns.outputs, row = line - plane * rows.outputs;
+    i64 pixel = item / plan.channels, channel = item - pixel * plan.channels;
+    i64 line = pixel / columns.outputs, column = pixel - line * columns.outputs;
+    i64 plane = line / rows.outputs, row = line - plane * rows.outputs;
     const T* image = &element(x, plan.x_offset) + plane * rows.inputs * columns.inputs * plan.channels + channel;
     Real result = POOLING == SUM ? 0 : bit_cast<f32>(0xff800000u);
     i64 best = -1;

@@ -140,6 +140,7 @@ INLINE void each_row(const RowPlan& plan, u32* partials, int stage, Body body) {
   i64 end = begin + plan.span < plan.reduced.items ? begin + plan.span : plan.reduced.items;
   for (i64 tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
     i64 index = tile * plan.groups + group;
-    body(Row{plan, partials, stage, lane, index < plan.kept.items, index, blockIdx.y, begin, end, locate<1>(plan.kept, index)});
+    Cursor origin = locate<1>(plan.kept, index);
+    body(Row{plan, partials, stage, lane, index < plan.kept.items, index, blockIdx.y, begin, end, origin});
   }
 }

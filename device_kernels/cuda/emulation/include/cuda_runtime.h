@@ -14,6 +14,7 @@
 // NVIDIA's cuda_fp16.h and cuda_bf16.h work on the host. These guards make them use the vector types below.
 #define __VECTOR_TYPES_H__
 #define __VECTOR_FUNCTIONS_H__
+#define __DEVICE_LAUNCH_PARAMETERS_H__
 
 #define EMULATOR_VECTORS(name, T)                                                   \
   struct alignas(2 * sizeof(T)) name##2 { T x, y; };                                \
@@ -39,8 +40,10 @@ inline float3 make_float3(float x, float y, float z) { return {x, y, z}; }
 inline int __syncthreads_count(int vote, int line = __builtin_LINE()) { return emulator::barrier(vote, line); }
 inline int __syncthreads_or(int vote, int line = __builtin_LINE()) { return emulator::barrier(vote, line) != 0; }
 inline int __syncthreads_and(int vote, int line = __builtin_LINE()) { return emulator::barrier(!vote, line) == 0; }
-inline int __any_sync(unsigned mask, int vote, int line = __builtin_LINE()) { return !!__ballot_sync(mask, vote, line); }
-inline int __all_sync(unsigned mask, int vote, int line = __builtin_LINE()) { return !__ballot_sync(mask, !vote, line); }
+inline int __any_sync(unsigned mask, int vote, int line = __builtin_LINE()) {
+  return __ballot_sync(mask, vote, line) != 0;
+}
+inline int __all_sync(unsigned mask, int vote, int line = __builtin_LINE()) { return !__any_sync(mask, !vote, line); }
 inline unsigned __activemask(int line = __builtin_LINE()) {
   return emulator::collective(emulator::ACTIVE, ~0u, 1, 0, line);
 }
@@ -68,6 +71,15 @@ inline double rsqrt(double x) { return 1 / sqrtl(x); }
 #define __sinf sinf
 #define __cosf cosf
 #define __powf powf
+inline float __fadd_rn(float x, float y) { return x + y; }
+inline float __fsub_rn(float x, float y) { return x - y; }
+inline float __fmul_rn(float x, float y) { return x * y; }
+inline float __fdiv_rn(float x, float y) { return x / y; }
+inline float __fmaf_rn(float x, float y, float z) { return fmaf(x, y, z); }
+inline float __frcp_rn(float x) { return 1 / x; }
+inline float __fsqrt_rn(float x) { return sqrtf(x); }
+inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
+inline int __float2int_rn(float x) { return x != x ? 0 : fmin(fmax(rint(x), INT32_MIN), INT32_MAX); }
 inline float __fdividef(float x, float y) { return x / y; }
 
 // As fmin and fmax do, these ignore a NaN.

@@ -8,22 +8,20 @@ With channels last all three are stored transposed, so that every copy runs alon
 from collections.abc import Iterator
 from itertools import product
 from math import prod
+from operator import add
 from typing import Any
 
 from opconform.device_kernels.engine import Buffer, Engine
-from opconform.device_kernels.formulas.trace import Value
+from opconform.device_kernels.formulas.arithmetic import identity
 from opconform.device_kernels.ops import gradient, kernel
 from opconform.device_kernels.ops.creation import zeros
-from opconform.device_kernels.ops.expansion import pad, total
-from opconform.device_kernels.ops.manipulation import converted, dense, same
+from opconform.device_kernels.ops.expansion import pad
+from opconform.device_kernels.ops.manipulation import converted, dense
+from opconform.device_kernels.rows import Row
 from opconform.device_kernels.windows import Padding, Pair, Window, sliding, sliding_back
 from opconform.harness.dtypes import Shape, accumulator
 
 BATCH_BYTES = 1 << 23  # of windows at a time, so that they stay in the cache
-
-
-def _add(x: Value, y: Value) -> Value:
-    return x + y
 
 
 class _Convolution:
@@ -53,7 +51,7 @@ class _Convolution:
                 terms = self._product(weights, self._matrices(results, 2)).reshape(sums.shape)
                 for cell in product(*map(range, self.cells)):  # windows overlap, but not in the same cell
                     at = (slice(None), *cell) if self.channels_last else (slice(None), slice(None), *cell)
-                    self.engine.map(_add, self.wide, sums[at], terms[at], out=sums[at])
+                    self.engine.map(add, self.wide, sums[at], terms[at], out=sums[at])
             inside = (slice(window.before, window.before + window.inputs) for window in self.windows)
             self._store(self._grouped(out[batch]), self._grouped(padded)[..., *inside], bias)
         return out
@@ -64,11 +62,11 @@ class _Convolution:
         for batch in self._batches(len(x)):
             for windows, results in self._bands(self._padded(x[batch]), y[batch]):
                 terms = self._product(self._matrices(results, 2), self._matrices(windows, 4).swapaxes(1, 2))
-                self.engine.map(_add, self.wide, target, terms.reshape(target.shape), out=target)
+                self.engine.map(add, self.wide, target, terms.reshape(target.shape), out=target)
         return converted(self.engine, sums, self.dtype)
 
     def bias_gradient(self, g: Buffer) -> Buffer:
-        return self.engine.reduce(total, self.dtype, g, axis=(0, 1, 2) if self.channels_last else (0, 2, 3))
+        return self.engine.reduce(Row.sum, self.dtype, g, axis=(0, 1, 2) if self.channels_last else (0, 2, 3))
 
     def _rows_at_once(self) -> int:
         row_bytes = self.groups * self.depth * prod(self.cells) * self.outputs[1] * self.wide.itemsize
@@ -131,9 +129,9 @@ class _Convolution:
 
     def _store(self, target: Buffer, sums: Buffer, bias: Buffer | None) -> None:
         if bias is None:
-            self.engine.map(same, self.dtype, sums, out=target)
+            self.engine.map(identity, self.dtype, sums, out=target)
         else:
-            self.engine.map(_add, self.dtype, sums, bias.reshape(*target.shape[:2], 1, 1, 1), out=target)
+            self.engine.map(add, self.dtype, sums, bias.reshape(*target.shape[:2], 1, 1, 1), out=target)
 
 
 def _slices(count: int, step: int) -> Iterator[slice]:

@@ -21,13 +21,9 @@ from opconform.harness.dtypes import Array, Scalar, Shape, accumulator, float64,
 Widths = tuple[tuple[int, int], ...]
 
 
-def total(row: Row, x: Value) -> Value:
-    return row.sum(x)
-
-
 def _summed(engine: Engine, g: Buffer, split: Shape, axes: tuple[int, ...], shape: Shape) -> Buffer:
     """`g`, seen in the shape `split`, summed over `axes` into an array of `shape`."""
-    return dense(engine, engine.reduce(total, g.dtype, dense(engine, g).reshape(split), axis=axes)).reshape(shape)
+    return dense(engine, engine.reduce(Row.sum, g.dtype, dense(engine, g).reshape(split), axis=axes)).reshape(shape)
 
 
 @kernel("broadcast_to")

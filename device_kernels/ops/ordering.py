@@ -39,7 +39,7 @@ def _widened(engine: Engine, x: Buffer) -> Buffer:
 
 
 def _has_negative_zero(row: Row, x: Value) -> Value:
-    return row.min(x.bits) == -(2 ** (8 * x.dtype.itemsize - 1))
+    return row.min(x.bits) == -1 << 8 * x.dtype.itemsize - 1
 
 
 @kernel("argsort", library="numpy")

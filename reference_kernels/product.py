@@ -58,7 +58,7 @@ def _matmul_gradient_rule(trial: Trial, g: Array, x: Array, y: Array) -> Any:
 
 @op(
     NUMERIC,
-    lambda trial, x, y: sum_of_products(trial, np.matmul, x, y, x.shape[-1]),
+    lambda trial, x, y: sum_of_products(trial, np.matmul, x, y),
     infer=_infer_matmul,
     gradient=Gradient(_matmul_gradient, _matmul_gradient_rule),
 )
@@ -80,7 +80,7 @@ def _vecdot_gradient(g: Array, x: Array, y: Array, *, axis: int) -> tuple[Any, .
 
 
 def _vecdot_rule(trial: Trial, x: Array, y: Array, *, axis: int) -> Allowed:
-    return sum_of_products(trial, partial(vecdot, axis=axis), x, y, x.shape[axis])
+    return sum_of_products(trial, partial(vecdot, axis=axis), x, y)
 
 
 @op(NUMERIC, _vecdot_rule, infer=_infer_vecdot, gradient=Gradient(_vecdot_gradient))
@@ -126,7 +126,7 @@ def _tensordot_gradient(g: Array, x: Array, y: Array, *, axes: Pairs) -> tuple[A
 
 
 def _tensordot_rule(trial: Trial, x: Array, y: Array, *, axes: Pairs) -> Allowed:
-    return sum_of_products(trial, partial(tensordot, axes=axes), x, y, math.prod(_lengths(x, _paired(x, y, axes)[0])))
+    return sum_of_products(trial, partial(tensordot, axes=axes), x, y)
 
 
 @op(NUMERIC, _tensordot_rule, infer=_infer_tensordot, gradient=Gradient(_tensordot_gradient))

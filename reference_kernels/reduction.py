@@ -229,7 +229,7 @@ def vector_norm(x: Array, *, axis: Axes = None, keepdims: bool = False, ord: flo
 
 @op(
     FLOAT,
-    lambda trial, x: sum_rules.sum_of_products(trial, np.vdot, x, x, x.size),
+    lambda trial, x: sum_rules.sum_of_products(trial, np.vdot, x, x),
     infer=lambda x: Spec((), x.dtype),
     gradient=Gradient(lambda g, x: 2 * g * x),
 )

@@ -110,15 +110,15 @@ def _integer_total(trial: Trial, x: Array, dtype: DType | None, magnitude: Calla
     return Allowed(dtypes=[int64] if dtype is None and "signed_integer_sum" in trial.traits else [])
 
 
-def sum_of_products(trial: Trial, contract: Callable[[Array, Array], Any], x: Array, y: Array, terms: int) -> Allowed:
-    """The rule of `contract(x, y)`, each element of which is a sum of so many products."""
+def sum_of_products(trial: Trial, contract: Callable[[Array, Array], Any], x: Array, y: Array) -> Allowed:
+    """The rule of `contract(x, y)`, each element of which is a sum of products."""
     if not is_inexact(x.dtype):
         return Allowed()
     is_complex = x.dtype.kind == "c"
     factors = [finite_part(each).astype(np.complex128 if is_complex else np.float64) for each in (x, y)]
     sizes = [np.abs(each.real) + np.abs(each.imag) if is_complex else np.abs(each) for each in factors]
     magnitude = contract(*sizes)
-    count = contract(*((each != 0).astype(np.float32) for each in sizes)) if terms < 2**24 else terms
+    count = contract(*((each != 0).astype(np.float64) for each in sizes))
     error = summation_error(trial, magnitude, count * (1 + is_complex), 1 + 2 * is_complex, are_integers(*factors))
     error = np.where(np.isfinite(magnitude), error + ((1 + trial.factor_roundoff) ** 2 - 1) * magnitude, np.inf)
     free = overflowing(trial, error)

@@ -7,9 +7,11 @@ import pytest
 from summing_kernels import CORRECT, OnePass, Parallel, Serial, reducing
 
 import opconform
+from opconform.harness.call import Call
 from opconform.harness.checks import Examiner
 from opconform.harness.derive import plan_cases
 from opconform.harness.dtypes import as_dtype
+from opconform.harness.expectation import Expectation
 from opconform.harness.fills import step
 from opconform.harness.settings import Settings
 
@@ -214,6 +216,13 @@ FAULTS = [
 def test_planted_faults_fail(fault, dtype, names):
     found = {name: first_failure(fault().place(), name, dtype) for name in names.split()}
     assert [name for name, failure in found.items() if failure is None or failure.kind == "exception"] == []
+
+
+def test_products_that_underflow_in_float64_may_each_lose_a_subnormal():
+    x, y = np.full(8, 5e-324), np.full(8, 0.49)
+    call = Call.bind(opconform.get_op("vecdot"), {"x": x, "y": y})
+    with np.errstate(all="ignore"):
+        assert not Expectation(call).judge((np.array(0.0),)).wrong
 
 
 @pytest.mark.parametrize("name", ["matmul", "attention"])

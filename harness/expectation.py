@@ -52,6 +52,7 @@ class Mismatch(Nonconforming):
     def __init__(self, output: int, comparison: Comparison, got: Array, want: Array, allowed: Allowed) -> None:
         super().__init__(comparison.kind, f"{comparison.wrong} of {got.size} elements are wrong")
         self.output, self.comparison, self.got, self.want, self.allowed = output, comparison, got, want, allowed
+        self.index = tuple(map(int, np.unravel_index(comparison.first, got.shape)))  # of the first wrong element
 
 
 def widen(call: Call) -> Call:

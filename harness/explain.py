@@ -25,7 +25,7 @@ def describe_fault(fault: Nonconforming, sample: Sample, examiner: Examiner) -> 
     call, notes = sample.call, getattr(fault, "__notes__", [])
     if not isinstance(fault, Mismatch):
         return "\n".join([str(fault).strip()[:MAX_MESSAGE], f"  {_arguments(call)}", *notes])
-    index = tuple(map(int, np.unravel_index(fault.comparison.first, fault.got.shape)))
+    index = fault.index
     name = sample.expectation.output_name(fault.output)
     element = one_element(call, index, fault.got.shape)
     got, want = fault.got[index], narrow(np.asarray(fault.want[index]), fault.got.dtype)

@@ -51,9 +51,8 @@ class _Probe:
         except Unsupported:
             pass
         except Mismatch as fault:
-            index = tuple(map(int, np.unravel_index(fault.comparison.first, fault.got.shape)))
             kind = "gradient" if case.check == "grad" else fault.kind
-            write(Seen(kind, "", element_assertion(fault), one_element(self.call, index, fault.got.shape)))
+            write(Seen(kind, "", element_assertion(fault), one_element(self.call, fault.index, fault.got.shape)))
         except Nonconforming as fault:
             assertion = ""
             if fault.kind in ("shape", "dtype", "wrong-value"):

@@ -2,12 +2,14 @@
 
 import textwrap
 import zlib
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from opconform.harness.call import Call
 from opconform.harness.compare import margin
-from opconform.harness.dtypes import Array, bfloat16, float32, is_inexact, narrow
+from opconform.harness.dtypes import Array, bfloat16, float32, float64, is_inexact, narrow
 from opconform.harness.expectation import Expectation, Mismatch
 from opconform.harness.source import DEFINITIONS, Source, array_source, assignments, literal
 
@@ -29,32 +31,33 @@ def script(title: str, call: Call, source: Source, kind: str, assertion: str) ->
 
 def element_assertion(fault: Mismatch) -> str:
     """That the first wrong element is what the op's rule allows."""
-    index = tuple(map(int, np.unravel_index(fault.comparison.first, fault.got.shape)))
-    got, want = np.asarray(fault.got[index]), np.asarray(fault.want[index])
-    value = f"value = got[{fault.output}][{', '.join(map(str, index)) or '()'}]"
-    if not is_inexact(got.dtype):
-        return f"{value}.item()\nassert value == {want.item()}, value"
-    allowed, parts = fault.allowed, {".real": np.real, ".imag": np.imag} if got.dtype.kind == "c" else {"": np.real}
-    fault.want = fault.want if want.dtype.char in "dgDG" else fault.want.astype(float)
-    lines = []
-    for suffix, part in parts.items():
-        right, dtype = part(np.asarray(fault.want[index])), part(got).dtype
-        spread = np.broadcast_to(margin(part(fault.want), allowed, dtype), fault.got.shape)[index]
-        spread = spread if np.isfinite(right) else 0
-        low, high = right - spread, right + spread
-        if allowed.within and np.isfinite(right):
-            least, most = (np.broadcast_to(each, fault.got.shape)[index] for each in allowed.within)
-            low, high = np.fmax(low, least), np.fmin(high, most)
-        seen, low, high, right = (float(narrow(np.asarray(each), dtype)) for each in (part(got), low, high, right))
-        name = f"float(value{suffix})"
-        if np.isnan(right):
-            test = f"np.isnan({name})"
-        else:
-            test = f"{name} == {literal(right)}" if low == high else f"{literal(low)} <= {name} <= {literal(high)}"
-        if seen == 0 and low <= 0 <= high and fault.comparison.kind == "signed-zero":
-            test += f" and {'' if np.signbit(right) else 'not '}np.signbit({name})"
-        lines.append(f"assert {test}, f'got {{{name}}}, want {right}'")
-    return "\n".join([value, *lines])
+    value = f"value = got[{fault.output}][{', '.join(map(str, fault.index)) or '()'}]"
+    if not is_inexact(fault.got.dtype):
+        return f"{value}.item()\nassert value == {fault.want[fault.index].item()}, value"
+    if fault.got.dtype.kind != "c":
+        return f"{value}.item()\n{_part_assertion('value', np.real, fault)}"
+    parts = [_part_assertion(f"value.{part.__name__}", part, fault) for part in (np.real, np.imag)]
+    return "\n".join([f"{value}.item()", *parts])
+
+
+def _part_assertion(name: str, part: Callable[[Any], Any], fault: Mismatch) -> str:
+    def there(values: Any) -> Any:
+        return np.broadcast_to(values, fault.got.shape)[fault.index]
+
+    dtype, wants = part(fault.got).dtype, part(fault.want)
+    wants = wants if wants.dtype.char in "dg" else wants.astype(float64)
+    low = high = want = there(wants)
+    if np.isfinite(want):
+        spread, (least, most) = there(margin(wants, fault.allowed, dtype)), fault.allowed.within or (-np.inf, np.inf)
+        low, high = np.fmax(want - spread, there(least)), np.fmin(want + spread, there(most))
+    low, high, want = (float(narrow(np.asarray(each), dtype)) for each in (low, high, want))
+    if np.isnan(want):
+        test = f"np.isnan({name})"
+    else:
+        test = f"{name} == {literal(want)}" if low == high else f"{literal(low)} <= {name} <= {literal(high)}"
+    if fault.comparison.kind == "signed-zero" and low <= 0 <= high:
+        test += f" and {'not ' * (not np.signbit(want))}np.signbit({name})"
+    return f"assert {test}, f'got {{{name}}}, want {want}'"
 
 
 def whole_assertion(kind: str, outputs: tuple[Array, ...], expectation: Expectation) -> str:

@@ -119,9 +119,17 @@ def _gelu_by_complement(x: Array, *, approximate: bool) -> Any:
     return x * (_gelu_gate(x, True) if approximate else 0.5 * erfc(-x * math.sqrt(0.5)))
 
 
+def _gelu_slope_by_complement(x: Array, *, approximate: bool) -> Any:
+    return _gelu_slope(x, approximate=True) if approximate else 0.5 * erfc(-x * math.sqrt(0.5)) + x * _density(x)
+
+
+def _density(x: Array) -> Any:
+    return np.exp(-0.5 * (x * x)) / math.sqrt(2 * math.pi)
+
+
 def _gelu_slope(x: Array, *, approximate: bool) -> Any:
     if not approximate:
-        return _gelu_gate(x, False) + x * (np.exp(-0.5 * (x * x)) / math.sqrt(2 * math.pi))
+        return _gelu_gate(x, False) + x * _density(x)
     inner_slope = math.sqrt(2 / math.pi) * (1 + 3 * _CUBIC * (x * x))
     return _gelu_gate(x, True) + 0.5 * x * (1 - np.square(np.tanh(_tanh_argument(x)))) * inner_slope
 
@@ -133,7 +141,7 @@ def _gelu_slope(x: Array, *, approximate: bool) -> Any:
         within=lambda x, **_: (-0.25, np.where(x < 0, 0, np.inf)),
     ),
     infer=elementwise,
-    gradient=_with_slope_at_most(1.25, derivative(_gelu_slope, may_overflow=False)),
+    gradient=_with_slope_at_most(1.25, derivative(_gelu_slope, _gelu_slope_by_complement, may_overflow=False)),
 )
 def gelu(x: Array, *, approximate: bool = False) -> Any:
     """With `approximate`, the tanh form."""

@@ -12,7 +12,7 @@ def require(is_offered: Any, what: str) -> bool:
 
 
 def pair(value: Any) -> tuple[int, ...]:
-    return (value, value) if isinstance(value, int) else value  # type: ignore[no-any-return]
+    return (value, value) if isinstance(value, int) else value
 
 
 def sides(padding: Any, size: Any, kernel: Any, stride: Any, dilation: Any = 1) -> list[tuple[int, int]]:

@@ -32,7 +32,7 @@ from opconform.device_kernels.frameworks.torch_spellings import (
     trailing,
     vjp,
 )
-from opconform.harness.dtypes import Array, bfloat16
+from opconform.harness.dtypes import ALL, Array, bfloat16
 from opconform.harness.errors import Unavailable
 from opconform.harness.memory import split_view
 from opconform.harness.place import Place
@@ -176,6 +176,7 @@ def place(device: str) -> Place:
         raise Unavailable(f"device={device!r}: {reason}; name one that torch has, as in torch:cpu") from error
     return Table(__name__, EXPRESSIONS, _moved, _FETCHED, {"device": device}, autograd="vjp").place(
         traits=TRAITS + ("nondeterministic",) * (kind != "cpu"),
+        dtypes={name: set(ALL) - {np.dtype("uint8")} for name in ("all", "any")},  # documented to give uint8, not bool
         libraries=dict.fromkeys(EXPRESSIONS, "torch"),
         to_device=lambda array: _to_device(array, device),
         to_host=_to_host,

@@ -39,8 +39,7 @@ def roll(x: Any, shift: Any, axis: Any) -> Any:
 def prod(x: Any, axis: Any, dtype: Any, keepdims: bool) -> Any:
     if axis is None:
         return require(not keepdims, "keepdims without an axis") and torch.prod(x, dtype=dtype)
-    (axis,) = (axis,) if isinstance(axis, int) else require(len(axis) == 1, "several axes") and axis
-    return torch.prod(x, axis, keepdims, dtype=dtype)
+    return require(len(several(axis)) == 1, "several axes") and torch.prod(x, *several(axis), keepdims, dtype=dtype)
 
 
 def scan(function: Any, x: Any, axis: int | None, dtype: Any, include_initial: bool) -> Any:

@@ -39,6 +39,12 @@ class Array(real.ndarray):
     def __bool__(self):
         return bool(on_host(self))
 
+    def reshape(self, *shape):
+        try:
+            return super().reshape(*shape)
+        except CUDARuntimeError:  # CuPy copies with a kernel of its own
+            return on_device(on_host(self)).reshape(*shape)
+
 
 def ndarray(shape, dtype, memptr=None, strides=None):
     if memptr is None:

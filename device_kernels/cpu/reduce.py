@@ -15,12 +15,12 @@ from opconform.device_kernels.cpu.sweeps import (
     LONGEST_STEP,
     MOST_COLUMNS,
     MOST_LANES,
-    repack,
+    packed,
     table,
     tiling,
 )
 from opconform.device_kernels.engine import Axis, DTypes, Formula
-from opconform.device_kernels.layout import RowPlan, plan_rows, volume
+from opconform.device_kernels.layout import RowPlan, memory_order, plan_rows, volume
 from opconform.device_kernels.plan import Plan, Step
 from opconform.device_kernels.regions import Region
 from opconform.device_kernels.rows import Program, trace_rows
@@ -30,6 +30,7 @@ _GRAIN_BYTES = 1 << 18  # what a thread takes at a time, of a formula that costs
 _STEPS_PER_LOAD = 5
 _ENOUGH_TASKS = 32  # not the number of threads, on which no result may depend
 _LEAST_LARGE = 1 << 17
+_LEAST_REPEATED = 1 << 12  # below this, spelling out a broadcast operand saves a kernel and costs little
 
 
 def reduce(plan: Plan, formula: Formula, dtype: DTypes, *operands: Any, axis: Axis, keepdims: bool = False) -> Any:
@@ -44,21 +45,18 @@ def reduce(plan: Plan, formula: Formula, dtype: DTypes, *operands: Any, axis: Ax
         results = [(each.itemsize, once) for each, once in zip(dtypes, program.per_row, strict=True)]
         return plan_rows(layouts, results, axis, keepdims, program.indexed)
 
-    loops, strides = loops_of(given), [x.strides for x in given if isinstance(x, Region)]
+    loops, order = loops_of(given), memory_order([x.strides for x in given if isinstance(x, Region)])
     for k, x in enumerate(given):
-        if _step(loops, k, x) is None:
-            given[k] = repack(plan, x, strides)
+        if (step := _step(loops, k, x)) is None:
+            given[k] = packed(plan, x, [axis for axis in order if x.strides[axis]])
+        elif step == 0 and x.size < (_LEAST_LARGE if k == 0 else _LEAST_REPEATED):
+            given[k] = packed(plan, x, order)
     loops = loops_of(given)
     results = [plan.empty(shape, each, strides) for each, (shape, strides) in zip(dtypes, loops.results, strict=True)]
     if any(result.size for result in results):
         steps = tuple(_step(loops, k, x) for k, x in enumerate(given))
-        _launch(
-            plan,
-            Variant(formula, kinds, dtypes, steps, loops.along, _is_large(loops)),
-            program,
-            loops,
-            [*given, *results],
-        )
+        variant = Variant(formula, kinds, dtypes, steps, loops.along, _is_large(loops))
+        _launch(plan, variant, program, loops, [*given, *results])
     return results if isinstance(dtype, tuple) else results[0]
 
 

@@ -13,6 +13,7 @@ from opconform.device_kernels.cpu.sweeps import (
     Nest,
     Vector,
     absorb,
+    dense_like,
     each_vector,
     identity,
     packed,
@@ -22,7 +23,7 @@ from opconform.device_kernels.cpu.sweeps import (
 )
 from opconform.device_kernels.engine import Monoid
 from opconform.device_kernels.formulas.trace import Value, cast, where
-from opconform.device_kernels.layout import RowPlan, plan_rows
+from opconform.device_kernels.layout import RowPlan, memory_order, plan_rows
 from opconform.device_kernels.plan import Plan, Step
 from opconform.device_kernels.regions import Region
 from opconform.device_kernels.rows import merged
@@ -43,8 +44,9 @@ def scan(plan: Plan, monoid: Monoid, out: Region, *terms: Region, axis: int) -> 
     loops = loops_of(out, *terms)
     size, strides = (loops.reduced if loops.along else loops.kept)[-1]
     apart = [size > 1 and stride != x.dtype.itemsize for x, stride in zip((out, *terms), strides, strict=False)]
-    target = packed(plan, out, [out.strides]) if apart[0] else out
-    arrays = [target, *(_dense_like(plan, x, out) if copied else x for x, copied in zip(terms, apart[1:], strict=True))]
+    order = memory_order([out.strides])
+    target = dense_like(plan, out, order) if apart[0] else out
+    arrays = [target, *(packed(plan, x, order) if gaps else x for x, gaps in zip(terms, apart[1:], strict=True))]
     loops, length = loops_of(*arrays), out.shape[axis]
     width, tiles = tiling(loops.kept, _GRAIN // length if loops.along else MOST_COLUMNS)
     if not loops.along and tiles < _ENOUGH_TILES and width * length > 2 * _GRAIN:  # threads can share only columns
@@ -55,12 +57,6 @@ def scan(plan: Plan, monoid: Monoid, out: Region, *terms: Region, axis: int) -> 
     if apart[0]:
         plan.copy([(out, target)])
     return (out,)
-
-
-def _dense_like(plan: Plan, x: Region, out: Region) -> Region:
-    copy = packed(plan, out._replace(dtype=x.dtype), [out.strides])
-    plan.copy([(copy, x)])
-    return copy
 
 
 @template

@@ -10,7 +10,7 @@ from opconform.device_kernels.cpu.function import Function
 from opconform.device_kernels.engine import Monoid
 from opconform.device_kernels.formulas.floats import at_most
 from opconform.device_kernels.formulas.trace import Complex, Value, cast, const, where
-from opconform.device_kernels.layout import Loop, dense_strides, memory_order, volume
+from opconform.device_kernels.layout import Loop, dense_strides, volume
 from opconform.device_kernels.plan import Plan
 from opconform.device_kernels.regions import Region
 from opconform.device_kernels.rows import merged
@@ -140,14 +140,13 @@ def absorb(monoid: Monoid, state: Sequence[Any], later: Iterable[Any], mask: Val
     return values
 
 
-def packed(plan: Plan, x: Region, like: Sequence[Sequence[int]]) -> Region:
-    """An empty stand-in for `x`, dense in the memory order of operands with the strides `like`, but for repeats."""
-    order = [axis for axis in memory_order([tuple(strides) for strides in like]) if x.strides[axis]]
+def dense_like(plan: Plan, x: Region, order: Sequence[int]) -> Region:
+    """An empty array in the shape of `x`, which holds the axes in `order` and repeats along the others."""
     own = plan.empty(tuple(x.shape[axis] for axis in order), x.dtype)
     return own._replace(shape=x.shape, strides=dense_strides(x.shape, order, x.dtype.itemsize))
 
 
-def repack(plan: Plan, x: Region, like: Sequence[Sequence[int]]) -> Region:
-    copy, moving = packed(plan, x, like), [axis for axis, stride in enumerate(x.strides) if stride]
-    plan.copy([(copy.transpose(moving), x.transpose(moving))])
+def packed(plan: Plan, x: Region, order: Sequence[int]) -> Region:
+    copy = dense_like(plan, x, order)
+    plan.copy([(copy.transpose(order), x.transpose(order))])
     return copy

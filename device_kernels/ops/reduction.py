@@ -116,6 +116,15 @@ def _shared_evenly(find: Callable[[Row, Value], Value]) -> Formula:
     return slope
 
 
+def _register_counting(name: str, formula: Callable[[DType], Formula]) -> None:
+    """An index or a count is kept in int32 where it fits, which doubles the lanes."""
+    narrow, wide = formula(np.dtype(np.int32)), formula(int64)
+
+    @reducing_kernel(name)
+    def forward(engine: Engine, x: Buffer, *, axis: Axis, keepdims: bool) -> Buffer:
+        return engine.reduce(narrow if prod(x.shape) < 2**31 else wide, int64, x, axis=axis, keepdims=keepdims)
+
+
 def _register_search(name: str, extreme: Monoid, is_better: Callable[[Value, Value], Value]) -> None:
     def combine(best: Value, position: Value, x: Value, index: Value) -> tuple[Value, Value]:
         wins, earliest = is_better(x, best), where(x == best, where(index < position, index, position), position)
@@ -133,19 +142,15 @@ def _register_search(name: str, extreme: Monoid, is_better: Callable[[Value, Val
 
         return formula
 
-    narrow, wide = search(np.dtype(np.int32)), search(int64)
-
-    @reducing_kernel(name)
-    def forward(engine: Engine, x: Buffer, *, axis: Axis, keepdims: bool) -> Buffer:
-        return engine.reduce(narrow if prod(x.shape) < 2**31 else wide, int64, x, axis=axis, keepdims=keepdims)
+    _register_counting(name, search)
 
 
 def _is_nonzero(x: Any) -> Any:
     return cast(x, bool_)
 
 
-def _count_nonzero(row: Row, x: Any) -> Any:
-    return row.sum(_is_nonzero(x).astype(int64))
+def _count_nonzero(dtype: DType) -> Formula:
+    return lambda row, x: row.sum(_is_nonzero(x).astype(dtype))
 
 
 def _logsumexp(row: Row, x: Value) -> Value:
@@ -164,7 +169,7 @@ _register_search("argmax", MAXIMUM, gt)
 _register_search("argmin", MINIMUM, lt)
 _register("all", lambda row, x: row.min(_is_nonzero(x)), dtype=bool_)
 _register("any", lambda row, x: row.max(_is_nonzero(x)), dtype=bool_)
-_register("count_nonzero", _count_nonzero, dtype=int64)
+_register_counting("count_nonzero", _count_nonzero)
 _register("logsumexp", _logsumexp, lambda row, x, g: g * statistics.exponentials(row, x).weight)
 
 
@@ -183,7 +188,7 @@ def _extreme_slope(find: Callable[[Row, Value], Value]) -> Formula:
 
 
 _NORMS: dict[float, tuple[Formula, Formula]] = {
-    0: (_count_nonzero, lambda row, x, g: (x.bits & 0).view(x.dtype)),
+    0: (_count_nonzero(int64), lambda row, x, g: (x.bits & 0).view(x.dtype)),
     1: (lambda row, x: row.sum(abs(x)), lambda row, x, g: g * sign(x)),
     2: (statistics.euclidean_norm, _euclidean_slope),
     inf: (lambda row, x: where(row.count == 0, 0, row.max(abs(x))), _extreme_slope(Row.max)),

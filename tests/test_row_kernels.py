@@ -34,6 +34,14 @@ def test_equal_values_have_no_spread(value):
     assert not KERNELS["layer_norm"](x, None, None, axis=-1, epsilon=1e-5).any()
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("factors", [[2.0**100, 2.0**-100], [2.0**-149, 2.0**127, 2.0**22, 1]])
+def test_a_product_survives_partial_products_that_leave_the_range(factors, axis):
+    rows = np.float32([[*factors * 500, 3], [*sorted(factors * 500), -5]])
+    x = np.ascontiguousarray(rows if axis else rows.T)
+    np.testing.assert_array_equal(KERNELS["prod"](x, axis=axis, dtype=None, keepdims=False), [3, -5])
+
+
 @pytest.mark.parametrize(
     ("x", "want"),
     [

@@ -9,7 +9,6 @@ from opconform.device_kernels.formulas.floats import (
     at_least,
     bias,
     clamp,
-    exponent,
     isfinite,
     ldexp,
     mantissa_bits,
@@ -17,7 +16,7 @@ from opconform.device_kernels.formulas.floats import (
     rough_exponent,
 )
 from opconform.device_kernels.formulas.power import power
-from opconform.device_kernels.formulas.trace import Complex, Operand, Value, const, copysign, fma, sqrt, where
+from opconform.device_kernels.formulas.trace import Complex, Operand, Value, const, copysign, fma, rarely, sqrt, where
 from opconform.device_kernels.rows import Row
 from opconform.harness.dtypes import float64, float_format, int64
 
@@ -113,25 +112,39 @@ def _decay(x: Value) -> Value:
     return parts.mantissa * power_of_two(parts.n + lift, x) * 2.0**-lift
 
 
+def _near_one(x: Value) -> tuple[Value, Value]:
+    """m and the integer e for which x = m 2^e, where a product or a quotient of two such m is normal."""
+    e = rough_exponent(abs(x))
+    return x * power_of_two(-e, x), e
+
+
 def _unbounded_product(m: Value, e: Value, n: Value, f: Value) -> tuple[Value, Value]:
-    product = m * n
-    carry = abs(product) >= 2
-    return where(carry, product * 0.5, product), e + f + carry.astype(int64)
+    """Of m 2^e and n 2^f. The exponents absorb something only when the plain product leaves the normal range."""
+    plain, (first, first_exponent), (second, second_exponent) = m * n, _near_one(m), _near_one(n)
+    one, reach = 1 << mantissa_bits(m), 1 << 8 * m.dtype.itemsize - 3
+    strays = ((plain.bits + one) & (2 * bias(m) * one)) == 0  # the exponent's bits are all 0, or all 1
+    absorbed = clamp(e + f + first_exponent + second_exponent, -reach, reach)
+    return rarely(strays, first * second, plain), rarely(strays, absorbed, e + f)
 
 
 _UNBOUNDED_PRODUCT = Monoid(_unbounded_product, lambda *dtypes: (1, 0))
 
 
+def product(row: Row, x: Any) -> Any:
+    """A lane that meets only the large factors of real floats does not overflow."""
+    if x.dtype.kind != "f":
+        return row.prod(x)
+    return ldexp(*row.fold(_UNBOUNDED_PRODUCT, x, const(0, x.bits.dtype)))
+
+
 def product_of_others(row: Row, x: Value) -> Value:
-    """Exponents are kept apart, and zeros, infinities and NaNs are counted, so that a factor can be divided out."""
-    is_plain = isfinite(x) & (x != 0)
-    own_exponent = where(is_plain, exponent(x), 0)
-    own_mantissa = where(is_plain, ldexp(x, -own_exponent), copysign(1, x))
-    mantissa, power_of_all = row.fold(_UNBOUNDED_PRODUCT, own_mantissa, own_exponent.astype(int64))
+    """Zeros, infinities and NaNs are counted apart, so that a factor can be divided out."""
+    factor = where(isfinite(x) & (x != 0), x, copysign(1, x))
+    whole, whole_exponent = row.fold(_UNBOUNDED_PRODUCT, factor, const(0, x.bits.dtype))
     zeros, infinities, nans = (
         row.sum(found.astype(int64)) > found.astype(int64) for found in (x == 0, abs(x) == inf, x != x)
     )
-    ratio = mantissa / own_mantissa
-    shift = clamp(power_of_all - own_exponent.astype(int64), -4 * bias(x), 4 * bias(x)).astype(own_exponent.dtype)
-    usual = where(zeros, ratio * 0, where(infinities, ratio * inf, ldexp(ratio, shift)))
-    return where(nans | (zeros & infinities), nan, usual)
+    (whole, excess), (own, own_exponent) = _near_one(whole), _near_one(factor)
+    ratio = whole / own
+    usual = ldexp(ratio, whole_exponent + excess - own_exponent)
+    return where(nans | (zeros & infinities), nan, where(zeros, ratio * 0, where(infinities, ratio * inf, usual)))

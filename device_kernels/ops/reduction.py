@@ -159,7 +159,9 @@ def _logsumexp(row: Row, x: Value) -> Value:
 
 
 _register_total("sum", Row.sum, Row.max, lambda row, x, g: g)
-_register_total("prod", Row.prod, Row.min, lambda row, x, g: g * statistics.product_of_others(row, x.astype(g.dtype)))
+_register_total(
+    "prod", statistics.product, Row.min, lambda row, x, g: g * statistics.product_of_others(row, x.astype(g.dtype))
+)
 _register("mean", statistics.mean, lambda row, x, g: g / row.count.astype(g.dtype))
 _register_spread("var", _variance, _variance_slope)
 _register_spread("std", _deviation, _deviation_slope)

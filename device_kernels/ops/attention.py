@@ -7,10 +7,11 @@ from operator import mul, neg
 from typing import Any
 
 from opconform.device_kernels.engine import Buffer, Engine
+from opconform.device_kernels.formulas.arithmetic import identity
 from opconform.device_kernels.formulas.statistics import exponentials
 from opconform.device_kernels.formulas.trace import INDEX, Value, where
 from opconform.device_kernels.ops import gradient, kernel
-from opconform.device_kernels.ops.manipulation import converted, same
+from opconform.device_kernels.ops.manipulation import converted
 from opconform.device_kernels.ops.normalization import softmax_slope
 from opconform.device_kernels.rows import Row
 from opconform.harness.dtypes import accumulator, bool_, int64
@@ -43,7 +44,7 @@ def _masks(engine: Engine, query: Buffer, mask: Buffer | None, causal: bool) -> 
     masks = [] if mask is None else [mask[(None,) * (4 - mask.ndim)]]
     if causal:
         masks.append(engine.empty((1, 1, query.shape[-2], 1), int64))
-        engine.map(same, int64, INDEX, out=masks[-1])
+        engine.map(identity, int64, INDEX, out=masks[-1])
     return masks
 
 
@@ -63,7 +64,7 @@ def _by_blocks(
         found = compute(engine, own, scale, *(x[block] for x in wide))
         results = results or [engine.empty((batch, heads, *part.shape[2:]), dtype) for part in found]
         for result, part in zip(results, found, strict=True):
-            engine.map(same, dtype, part, out=result[block])
+            engine.map(identity, dtype, part, out=result[block])
     return results
 
 

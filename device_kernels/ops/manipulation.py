@@ -6,7 +6,7 @@ from itertools import accumulate, product
 from math import prod
 
 from opconform.device_kernels.engine import Axis, Buffer, Engine
-from opconform.device_kernels.formulas.trace import Value
+from opconform.device_kernels.formulas.arithmetic import identity
 from opconform.device_kernels.layout import axes_of
 from opconform.device_kernels.ops import gradient, kernel
 from opconform.device_kernels.plan import Plan, planned
@@ -29,11 +29,7 @@ def dense(engine: Engine, x: Buffer) -> Buffer:
 
 def converted(engine: Engine, x: Buffer, dtype: DType) -> Buffer:
     """`x` itself if it has the dtype, or else a copy that has."""
-    return x if x.dtype == dtype else engine.map(same, dtype, x)
-
-
-def same(x: Value) -> Value:
-    return x
+    return x if x.dtype == dtype else engine.map(identity, dtype, x)
 
 
 @kernel("reshape")

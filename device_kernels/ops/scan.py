@@ -6,9 +6,10 @@ from operator import sub
 from typing import Any
 
 from opconform.device_kernels.engine import Buffer, Engine, Monoid
+from opconform.device_kernels.formulas.arithmetic import identity
 from opconform.device_kernels.formulas.trace import Value, where
 from opconform.device_kernels.ops import gradient, kernel
-from opconform.device_kernels.ops.manipulation import concat, converted, copy, same
+from opconform.device_kernels.ops.manipulation import concat, converted, copy
 from opconform.device_kernels.ops.reduction import TOTAL_DTYPES
 from opconform.device_kernels.plan import MAX_PLANS
 from opconform.device_kernels.rows import PRODUCT, SUM
@@ -40,7 +41,7 @@ def _longer(engine: Engine, x: Buffer, axis: int, extra: int, dtype: DType) -> B
 def _scanned(engine: Engine, monoid: Monoid, x: Buffer, axis: int, dtype: DType, include_initial: bool) -> Buffer:
     out = rest = _longer(engine, x, axis, include_initial, dtype)
     if include_initial:
-        engine.map(same, dtype, *monoid.identity(dtype), out=_part(out, axis, 0, 1))
+        engine.map(identity, dtype, *monoid.identity(dtype), out=_part(out, axis, 0, 1))
         rest = _part(out, axis, 1)
     engine.scan(monoid, rest, x, axis=axis)
     return out
@@ -118,8 +119,8 @@ def diff_gradient(
     lengths = [0 if part is None else part.shape[axis] for part in (prepend, x, append)]
     n = min(n, sum(lengths))
     padded = _longer(engine, g, axis, 2 * n, g.dtype)
-    engine.map(same, g.dtype, 0, out=padded)
-    engine.map(same, g.dtype, g, out=_part(padded, axis, n, n + g.shape[axis]))
+    engine.map(identity, g.dtype, 0, out=padded)
+    engine.map(identity, g.dtype, g, out=_part(padded, axis, n, n + g.shape[axis]))
     joined = _differences(engine, padded, axis, n, backward=True)
     before, own, after = (_part(joined, axis, *ends) for ends in pairwise(accumulate(lengths, initial=0)))
     found = [copy(engine, part) for part, given in ((own, x), (before, prepend), (after, append)) if given is not None]

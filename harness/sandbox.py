@@ -25,6 +25,7 @@ from opconform.harness.errors import UsageError
 
 _PR_SET_PDEATHSIG = 1
 _MALLOC_OPTIONS = {-1: 256 << 20, -3: 32 << 20}  # trim and mmap thresholds: reuse temporaries' pages, not fault them in
+_SECONDS_AFTER_A_HANG = 5  # the job has failed by then, and its other cases may well hang too
 _START_UP_SECONDS = 120  # opening a place may take longer than any one case
 
 
@@ -76,6 +77,7 @@ class Sandbox:
                 raise RuntimeError(f"the test itself failed{f' in {started.case}' if started else ''}:\n{ending}")
             if ending is not False:
                 yield Died(started, *ending)
+                timeout = min(timeout, _SECONDS_AFTER_A_HANG) if ending[0] == "timeout" else timeout
             if started is None:
                 return
             step = started.step + 1

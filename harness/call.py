@@ -116,6 +116,8 @@ class Call:
                 ) from None
         if op.data_operands:
             raise TypeError(f"{op.name}: one of {', '.join(op.data_operands)} must be a tensor")
+        if not arrays and isinstance(named := self.arguments.get("dtype"), np.dtype):
+            return named  # without inference, so that an invalid call still reaches a kernel that should refuse it
         return arrays[0][1].dtype if arrays else as_tuple(self._infer())[0].dtype  # type: ignore[no-any-return]
 
     def with_arrays_for_scalars(self, wrap: Callable[[Any], Any] = lambda array: array) -> "Call":

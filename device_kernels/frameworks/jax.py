@@ -27,6 +27,7 @@ from opconform.device_kernels.frameworks.numpy_like import numpy_like
 from opconform.device_kernels.frameworks.spellings import cuts, given, refuse, require, slices
 from opconform.device_kernels.frameworks.table import Table, alike
 from opconform.harness.call import Call
+from opconform.harness.dtypes import FLOAT
 from opconform.harness.errors import Unavailable
 from opconform.harness.op import Op
 from opconform.harness.place import Kernel, Place
@@ -42,8 +43,8 @@ EXPRESSIONS = numpy_like("jnp") | {
     "hard_sigmoid": "jax.nn.hard_sigmoid(x) if (slope, offset) == (1 / 6, 0.5) else refuse('another slope or offset')",
     "logsumexp": "jax.nn.logsumexp(x, axis, keepdims=keepdims)",
     **alike("jax.nn.{}(x, axis)", "softmax log_softmax"),
-    "layer_norm": "jax.nn.standardize(x, trailing(x, axis), epsilon=epsilon) if weight is bias is None "
-    "else refuse('a weight or a bias')",
+    "layer_norm": "jax.nn.standardize(x, trailing(x, axis), epsilon=epsilon, algorithm='stable') "
+    "if weight is bias is None else refuse('a weight or a bias')",
     "conv2d": "require(bias is None, 'a bias') and conv2d(x, weight, stride, padding, dilation, groups, layout)",
     "conv2d_transpose": "require(bias is None and groups == 1, 'a bias or groups') and "
     "conv2d_transpose(x, weight, stride, padding, output_padding, dilation, layout)",
@@ -53,7 +54,7 @@ EXPRESSIONS = numpy_like("jnp") | {
     "else refuse('this way of sampling')",
     "attention": "attention(query, key, value, mask, causal, scale)",
     "scatter": "jnp.put_along_axis(x, indices, updates, axis, inplace=False)",
-    "scatter_add": "x.at[along(indices, axis)].add(updates)",
+    "scatter_add": "x.at[along(x, indices, axis)].add(updates)",
     "embedding": "jnp.take(weight, indices, 0) if padding_idx is None else refuse('padding_idx')",
     "one_hot": "jax.nn.one_hot(x, num_classes, dtype=dtype)",
     **alike("jnp.{}(x, axis, stable=stable, descending=descending)", "sort argsort"),
@@ -64,6 +65,7 @@ EXPRESSIONS = numpy_like("jnp") | {
 }
 TRAITS = (
     "sampled_shapes",
+    "unordered_nans:topk",  # XLA's total order puts a NaN where its sign says
     "flushes_subnormals",
     "unchecked_indices",
     "int32_indices:topk",
@@ -116,6 +118,7 @@ def place(device: str) -> Place:
     )
     return table.place(
         traits=TRAITS + ("nondeterministic",) * (there.platform != "cpu"),
+        dtypes={"relu6": FLOAT},  # it turns integers into floats
         libraries=dict.fromkeys(EXPRESSIONS, "jax"),
         to_device=lambda array: jax.device_put(array, there),
         takes_scalars=True,

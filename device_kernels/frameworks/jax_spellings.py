@@ -63,8 +63,8 @@ def attention(query: Any, key: Any, value: Any, mask: Any, causal: bool, scale: 
     return jax.nn.dot_product_attention(*inputs, scale=scale, is_causal=causal, **masks).swapaxes(1, 2)
 
 
-def along(indices: Any, axis: int) -> Any:
-    index = list(jnp.indices(indices.shape, sparse=True))
+def along(x: Any, indices: Any, axis: int) -> Any:
+    index = list(jnp.indices(x.shape, sparse=True))
     index[axis] = indices
     return tuple(index)
 

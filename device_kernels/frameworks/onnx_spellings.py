@@ -77,7 +77,7 @@ def to_array(value: Any) -> Array:
 @cache
 def type_of(dtype: Any) -> int:
     require(np.dtype(dtype).kind != "c", "complex numbers")
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
 def ints(values: Any) -> Any:

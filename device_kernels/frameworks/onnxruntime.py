@@ -166,7 +166,8 @@ TRAITS = (
     "unchecked_indices:one_hot",
 )
 _NO_KERNEL = re.compile(
-    r"Could not find an implementation for|Type Error: Type 'tensor\(\w+\)' of input .* is invalid"
+    r"(Could not find an implementation|Failed to find kernel) for"
+    r"|Type Error: Type 'tensor\(\w+\)' of input .* is invalid"
     r"|data type is not supported with ScatterElements|Dilation not supported for AutoPadType"
 )
 

@@ -40,7 +40,7 @@ from opconform.device_kernels.frameworks.paddle_spellings import (
 )
 from opconform.device_kernels.frameworks.spellings import pair, require, slices
 from opconform.device_kernels.frameworks.table import Table, alike
-from opconform.harness.dtypes import ALL, NAME, Array, bfloat16
+from opconform.harness.dtypes import NAME, Array, bfloat16
 from opconform.harness.errors import Unavailable
 from opconform.harness.memory import split_view
 from opconform.harness.place import Place
@@ -97,7 +97,10 @@ EXPRESSIONS = {
     "layer_norm": "F.layer_norm(x, trailing(x, axis), parameter(weight), parameter(bias), epsilon)",
     "rms_norm": "F.rms_norm(x, trailing(x, axis), weight, epsilon)[0]",
     "group_norm": "F.group_norm(x, groups, epsilon, weight, bias, layout)",
-    "batch_norm": "F.batch_norm(x, *map(parameter, (mean, variance, weight, bias)), training, 0.9, epsilon, layout)",
+    "batch_norm": (
+        "F.batch_norm(x, *map(parameter, (mean.clone(), variance.clone(), weight, bias)), "
+        "training, 0.9, epsilon, layout)"
+    ),
     "matmul": "paddle.matmul(x, y)",
     "vecdot": "require(x.shape[axis] == y.shape[axis], 'a check of the axis') and paddle.vecdot(x, y, axis)",
     "tensordot": "paddle.tensordot(x, y, axes)",
@@ -186,10 +189,14 @@ EXPRESSIONS = {
     ),
     "dropout": "paddle.seed(seed) and F.dropout(x, p, training=training)",
 }
+_DTYPES = {
+    **dict.fromkeys(EXPRESSIONS, tuple(name for name in NAME.values() if name not in ABSENT_DTYPES)),
+    **dict.fromkeys(("momentum", "adam", "adamw"), ("float32", "float64")),  # a half type's state is float32
+}
 TRAITS = ("no_promotion", "narrow_integer_sum", "unordered_ties")
 # Its own words for a dtype or an input that it does not take on purpose.
 _NO_KERNEL = re.compile(
-    r"kernel `\w+` is not registered|Check data type error for op|The data type of '.*' in \w+ must be"
+    r"with key \((?!Undefined).* is not registered|Check data type error for op|The data type of '.*' in [\w.]+ must be"
     r"|The dtype of \w+ of \w+ must be one of|kernel output args \(0\) defs should equal op outputs"
     r"|dimension of input X must smaller than or equal to 5|dimensions of logsumexp should be less or equal than 4"
     r"|'epsilon' in Op\(LayerNorm\) should be between|min\. But received min = .*nan"
@@ -202,8 +209,8 @@ def place(device: str) -> Place:
     except (ValueError, IndexError) as error:
         raise Unavailable(f"Paddle has no device {device!r}: {error}") from error
     paddle.disable_signal_handler()  # which prints a trace for each crash
-    # The CPU must not stand in for a device's missing kernel, nor an error open with our whole call stack.
-    paddle.set_flags({"FLAGS_enable_api_kernel_fallback": False, "FLAGS_call_stack_level": 0})
+    # The CPU must not stand in for a device's missing kernel.
+    paddle.set_flags({"FLAGS_enable_api_kernel_fallback": False})
     on_host = device.lower() == "cpu"
     table = Table(
         __name__,
@@ -216,8 +223,7 @@ def place(device: str) -> Place:
         setup="paddle.set_device(device)",
     )
     return table.place(
-        dtypes=dict.fromkeys(EXPRESSIONS, [dtype for dtype in ALL if NAME[dtype] not in ABSENT_DTYPES])
-        | dict.fromkeys(("momentum", "adam", "adamw"), ("float32", "float64")),  # a half type's state is float32
+        dtypes=_DTYPES,
         traits=TRAITS,
         libraries=dict.fromkeys(EXPRESSIONS, "paddle"),
         to_device=lambda array: _to_device(array, device),

@@ -33,6 +33,9 @@ def in_program(function: Callable[..., Any]) -> Callable[..., Any]:
                 inputs = [paddle.static.data(name, list(x.shape), x.dtype) for name, x in zip(feed, given, strict=True)]
                 outputs = paddle.utils.flatten(function(*paddle.utils.pack_sequence_as(operands, inputs)))
             results = paddle.static.Executor().run(main, feed, outputs, scope=paddle.static.Scope())
+        except Exception as error:
+            error.args = (str(error).strip().rpartition("\n\n")[2].strip(),)  # its cause comes after our call stack
+            raise
         finally:
             paddle.disable_static()
         return [paddle.to_tensor(each) for each in results]
@@ -103,8 +106,9 @@ def trailing(x: Any, axis: int) -> list[int]:
 
 
 def parameter(x: Any) -> Any:
-    """A norm's operand: flat, at least float32, and a copy, since training updates the running statistics."""
-    return x if x is None else x.astype("float64" if x.dtype == paddle.float64 else "float32").flatten().clone()
+    """A norm's operand: flat, and float32 beside a half type."""
+    x = x.astype("float32") if x is not None and x.dtype in (paddle.float16, paddle.bfloat16) else x
+    return x.flatten() if x is not None and x.ndim > 1 else x
 
 
 def heads_inside(x: Any) -> Any:
@@ -127,7 +131,9 @@ def rounds_up(x: Any, size: Any, stride: Any, padding: Any, layout: str) -> bool
 
 def pad(x: Any, widths: Any, mode: str, value: Any) -> Any:
     if mode == "constant":
-        require(not isinstance(value, int) or float(value) == value, "a value that is no float")
+        require(
+            isinstance(value, float) or (isinstance(value, int) and float(value) == value), "a value that is no float"
+        )
         require(len(widths) == x.ndim, "widths for only some axes")
         return F.pad(x, [width for both in widths for width in both], value=value)
     require(3 <= x.ndim <= 5 and widths[:2] == ((0, 0), (0, 0)), "this mode but for the spatial axes of an image")

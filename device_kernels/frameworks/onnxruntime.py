@@ -138,7 +138,7 @@ EXPRESSIONS = {
         "require(x.shape == mask.shape, 'a mask with a shape') and node('Compress', ranked(x), mask.ravel())"
     ),
     "embedding": "node('Gather', weight, indices)",
-    "one_hot": "node('OneHot', ranked(x), np.array(num_classes), np.array([0, 1], dtype or 'float32'))",
+    "one_hot": "node('OneHot', ranked(x), np.array(num_classes).astype(x.dtype), np.array([0, 1], dtype or 'float32'))",
     "nonzero": "tuple(node('NonZero', ranked(x)))",
     "topk": "nodes('TopK', [x, ints(k)], 2, axis=axis, largest=largest)",
     "unique_values": "node('Unique', x)",

@@ -98,7 +98,7 @@ class Job:
         elif level != "standard":
             cases = self.plan(examiner, level)
         is_sampled = "sampled_shapes" in examiner.traits and level != "exhaustive" and not prefix
-        if is_sampled and (sample := sampled(cases, examiner.dtype, self.settings)):
+        if is_sampled and (sample := sampled(cases, op, examiner.dtype, self.settings)):
             return [single(case) for case in sample]
         tasks = {case.id: single(case) for case in cases}
         tasks |= {f"{fuzzer.id}/": fuzzer.explore} if fuzzer.templates and self.sweep is None else {}

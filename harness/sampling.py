@@ -4,25 +4,30 @@ import math
 from collections import defaultdict
 from zlib import crc32
 
+from opconform.harness.call import as_tuple
 from opconform.harness.case import Case, Data
 from opconform.harness.dtypes import ALL, DType, float32, float64
-from opconform.harness.op import all_ops
+from opconform.harness.op import Op, all_ops
 from opconform.harness.settings import Settings
+from opconform.harness.shapes import UNKNOWN
 
-_KERNELS = {float32: 20, float64: 6}  # for each op, when the whole catalogue runs
+_KERNELS = {float32: 16, float64: 5}  # for each op, when the whole catalogue runs
 _KERNELS_OTHERWISE = 3
+_DATA_DEPENDENT_COST = 4  # such an op compiles many kernels, and again for each kind of data
 _LONG = 4096  # elements
 _ATTRIBUTE_WEIGHT = 4
 
 
-def sampled(cases: list[Case], dtype: DType, settings: Settings) -> list[Case] | None:
+def sampled(cases: list[Case], op: Op, dtype: DType, settings: Settings) -> list[Case] | None:
     """The cases of the kernels that meet the most kinds of data, or None if the selection is narrow enough for all."""
     narrowing = len(all_ops()) / len(settings.ops or all_ops()) * len(ALL) / len(settings.dtypes or ALL)
-    budget = round(_KERNELS.get(dtype, _KERNELS_OTHERWISE) * narrowing)
+    typical = next((case for case in cases if case.check == "output"), None)
+    varies = typical and any(UNKNOWN in spec.shape for spec in as_tuple(typical.build(op, dtype, 0).specs()))
+    budget = round(_KERNELS.get(dtype, _KERNELS_OTHERWISE) * narrowing / (_DATA_DEPENDENT_COST if varies else 1))
     kernels: dict[str, list[Case]] = defaultdict(list)
     for case in cases:
         if case.check != "errors":  # these are refused before anything is compiled
-            kernels[_kernel_of(case)].append(case)
+            kernels[_kernel_of(case) + case.fill.__name__ * bool(varies)].append(case)
     if len(kernels) <= budget:
         return None
     # Ties fall another way in each dtype and with each seed, so that together they meet more shapes.

@@ -16,6 +16,7 @@ TRAITS = {
     "nans_are_one_value": "the unique functions count all NaNs as one value",
     "empty_extremum_is_identity": "max and min of no elements give the identity and do not raise",
     "sampled_shapes": "each new shape costs a compilation, so a broad run tries a sample of them and does not fuzz",
+    "int32_sums": "sums and products of integers are int32, or uint32 if they are unsigned",
     "int32_indices": "indices and counts may come out as int32",
 }
 

@@ -94,6 +94,7 @@ def _either_floor(trial: Trial, x: Array, y: Array) -> Allowed:
     """
     quotient = x / y
     floors = [np.floor(narrow(quotient, dtype).astype(x.dtype)) for dtype in {trial.dtype, trial.accumulator}]
+    floors.append(np.where(_fmod_may_flush(trial, x, y) & (quotient != 0), np.trunc(quotient), floors[0]))
     drift = 2 * trial.roundoff * np.abs(quotient)
     return Allowed(slack=np.where(drift >= 0.25, drift + 1, 0), also=floors)
 

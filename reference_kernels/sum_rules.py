@@ -73,6 +73,9 @@ def any_order_product(trial: Trial, x: Array, dtype: DType | None, fold: Fold) -
     growth, limits = np.expm1(roundings * trial.roundoff), float_format(trial.dtype)
     underflows = lowest * (1 - growth) < limits.tiny
     lost = np.where(underflows, 2 * fold(np.add, sizes != 1) * trial.underflow * highest * (1 + growth), 0)
+    if factors.dtype.kind == "c":  # a part can underflow while the modulus is normal, in each of three operations
+        lost = 3 * math.sqrt(2) * fold(np.add, sizes != 1) * trial.underflow * highest * (1 + growth)
+        lost = np.where(lowest * trial.roundoff < limits.tiny, lost, 0)
     has_infinity, has_nan = fold(np.add, np.isinf(factors)) > 0, fold(np.add, np.isnan(factors)) > 0
     free = ~has_nan & ((highest * (1 + growth) > limits.max) | (underflows & has_infinity))
     allowed = Allowed(slack=growth * np.abs(want) + lost, free=free)
@@ -107,6 +110,8 @@ def _not_powers_of_two(sizes: Array) -> Array:
 def _integer_total(trial: Trial, x: Array, dtype: DType | None, magnitude: Callable[[Array], Array]) -> Allowed:
     if dtype is None and "narrow_integer_sum" in trial.traits and x.dtype.kind != "b":
         return Allowed(dtypes=[x.dtype, int64], free=magnitude(np.abs(x.astype(np.longdouble))) > np.iinfo(x.dtype).max)
+    if dtype is None and "int32_sums" in trial.traits:
+        return Allowed(dtypes=[np.dtype(np.uint32 if x.dtype.kind == "u" else np.int32)])
     return Allowed(dtypes=[int64] if dtype is None and "signed_integer_sum" in trial.traits else [])
 
 

@@ -38,6 +38,7 @@ _STANDARD_DTYPES = {
 }
 _BY_KEYWORD = {"expand_dims": ("axis",), "clip": ("min", "max")}  # as every version of the standard takes them
 _SCALARS_SINCE = "2024.12"
+_LATEST = "2025.12"
 
 
 def place(module: str) -> Place:
@@ -56,6 +57,7 @@ def place(module: str) -> Place:
     return Place(
         kernels,
         dtypes={name: [dtype for dtype in _STANDARD_DTYPES.get(name, ALL) if dtype in dtypes] for name in kernels},
+        traits=_traits(xp),
         libraries=dict.fromkeys(kernels, module),
         to_device=lambda array: _to_device(xp, array, dtypes),
         to_host=_to_host,
@@ -66,13 +68,29 @@ def place(module: str) -> Place:
     )
 
 
+def _traits(xp: Any) -> list[str]:
+    """The standard lets a namespace choose its default integers, and say which it chose."""
+    info = xp.__array_namespace_info__() if hasattr(xp, "__array_namespace_info__") else None
+    defaults = info.default_dtypes() if hasattr(info, "default_dtypes") else {}  # type: ignore[union-attr]
+    traits = {"indexing": "int32_indices", "integral": "int32_sums"}
+    return [trait for role, trait in traits.items() if str(defaults.get(role)).endswith("int32")]
+
+
 def _kernel(op: Op, xp: Any, dtypes: dict[DType, Any]) -> Kernel:
     def kernel(*args: Any, **kwargs: Any) -> Any:
         call = Call.received(op, args, kwargs)
+        if getattr(xp, "__array_api_version__", _LATEST) < _LATEST and _is_new(call):
+            raise Unsupported(f"the standard has this call only from version {_LATEST}")
         theirs = {key: _their_dtype(each, dtypes) for key, each in call.arguments.items() if isinstance(each, np.dtype)}
         return eval(_compiled(_expression(call)), {"xp": xp} | call.arguments | theirs)
 
     return kernel
+
+
+def _is_new(call: Call) -> bool:
+    if call.op.name == "permute_dims":
+        return any(axis < 0 for axis in call.arguments["axes"])
+    return call.op.name == "expand_dims" and isinstance(call.arguments["axis"], tuple)
 
 
 @cache

@@ -68,6 +68,7 @@ TRAITS = (
     "unordered_nans:topk",  # XLA's total order puts a NaN where its sign says
     "flushes_subnormals",
     "unchecked_indices",
+    "narrow_integer_sum:cumulative_prod",
     "int32_indices:topk",
     "int32_indices:searchsorted",
 )

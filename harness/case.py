@@ -67,7 +67,7 @@ class Case:
     @np.errstate(all="ignore")
     def build(self, op: Op, dtype: DType, seed: int) -> Call:
         """Draw the data. A periodic case gives one period: `lengthen` gives the rest."""
-        rng = np.random.Generator(np.random.PCG64(_Hashed(f"{seed}:{self.data_of or self.id}")))
+        rng = np.random.Generator(np.random.PCG64(_Hashed(f"{seed}:{self.data_of or self.id}")))  # type: ignore[arg-type]
         earlier: list[Array] = []
 
         def realize(name: str, value: Any) -> Any:

@@ -51,7 +51,7 @@ def ulp(values: Array, dtype: DType) -> Array:
     """The spacing of `dtype` at each value, in float64. It goes on growing past the dtype's largest value."""
     tiny, epsilon = _limits(dtype)
     binade = (values.astype(float64, copy=False).view(np.uint64) & _EXPONENT).view(float64)
-    return np.minimum(np.maximum(binade, tiny), _TOP) * epsilon
+    return np.minimum(np.maximum(binade, tiny), _TOP) * epsilon  # type: ignore[no-any-return]
 
 
 @np.errstate(all="ignore")

@@ -45,5 +45,5 @@ def import_array(source: Any) -> Array:
     """Shares the memory of a host array, and copies any other."""
     relabelled = _Relabelled(source)
     on_host = source.__dlpack_device__()[0] == 1
-    array = np.from_dlpack(relabelled, device=None if on_host else "cpu")  # type: ignore[arg-type]
+    array = np.from_dlpack(relabelled, device=None if on_host else "cpu")
     return array.view(bfloat16) if relabelled.is_bfloat16 else array

@@ -93,7 +93,9 @@ def step(values: Array, ulps: Any) -> Array:
         return np.asarray(values ^ (np.asarray(ulps) % 2 == 1))
     bits = values.view(f"i{values.itemsize}")
     moved = np.asarray(bits + np.asarray(ulps).astype(bits.dtype)).view(values.dtype)
-    return np.where(np.isfinite(moved) & np.isfinite(values), moved, values) if is_inexact(values.dtype) else moved
+    if is_inexact(values.dtype):
+        return np.where(np.isfinite(moved) & np.isfinite(values), moved, values)
+    return np.asarray(moved)
 
 
 @cache
@@ -105,7 +107,7 @@ def special_values(dtype: DType) -> Array:
         table = np.empty((parts.size, parts.size), dtype)
         table.real, table.imag = parts[:, None], parts
         row, shift = np.divmod(np.arange(table.size), parts.size)[::-1]
-        return table[row, (row + 3 * shift + 5) % parts.size]  # so that any ten hold each part in both positions
+        return np.asarray(table[row, (row + 3 * shift + 5) % parts.size])  # any ten hold each part in both positions
     if not is_inexact(dtype):
         least, most = limits(dtype)
         edges = [2**bits + nudge for bits in (7, 8, 11, 15, 16, 24, 31, 32, 53, 63) for nudge in (-1, 0, 1)]

@@ -158,8 +158,8 @@ def _entry(table: dict[str, Any], path: Path, lines: list[str], start: int) -> E
             key == "case" and not all(isinstance(each, str) and each.strip() for each in value)
         ):
             problem = f"{key}={value!r} must be {'an integer' if key == 'seed' else 'text'}"
-        elif key in choices and (value := value.strip().lower()) not in choices[key]:
-            problem = unknown(key, value, choices[key])
+        elif key in choices and (value := str(value).strip().lower()) not in choices[key]:
+            problem = unknown(key, str(value), choices[key])
         if problem:
             raise UsageError(f"{path}:{_line_of(spelling, lines, start)}: {problem}")
         values[key] = value.strip() if isinstance(value, str) else value
@@ -178,7 +178,13 @@ def entries_for(run: Run) -> Iterator[str]:
                 groups.setdefault((result.place, result.op, result.dtype, failure.kind), []).append(failure)
     for (place, _, _, kind), failures in groups.items():
         reason = "; ".join(line.strip() for line in failures[0].message.splitlines()[:3])
-        fields: dict[str, str | int] = {"place": place, "kind": kind, "reason": reason or kind, "level": run.level, "seed": run.seed}
+        fields: dict[str, str | int] = {
+            "place": place,
+            "kind": kind,
+            "reason": reason or kind,
+            "level": run.level,
+            "seed": run.seed,
+        }
         # How far a fuzz case shrinks depends on Hypothesis's version.
         cases = dict.fromkeys(re.sub(r"(/fuzz|/output/sweep)/\w+$", r"\1", failure.case) for failure in failures)
         lines = ["[[known]]", *(f"{key} = {_toml(value)}" for key, value in fields.items())]

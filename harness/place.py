@@ -183,7 +183,8 @@ def _from_module(source: Any, argument: str) -> Place:
     if not isinstance(found.get("kernels"), Mapping):
         raise UsageError(f"{source.__file__} must define KERNELS, a mapping from op name to function")
     spelt = {name.lower(): name for name in vars(source) if found.get(name.lower()) is vars(source)[name]}
-    return Place(**{"script": partial(backend_source, Path(source.__file__), found, spelt)} | found)
+    given: dict[str, Any] = {"script": partial(backend_source, Path(source.__file__), found, spelt)} | found
+    return Place(**given)
 
 
 def _validated(place: Place) -> Place:

@@ -40,7 +40,10 @@ def workload(op: Op, dtype: DType, elements: int, variant: int = 0) -> dict[str,
             else None
         )
         operands = {p.name: Data((n, n), *((None, fill) if p.role == "data" else ("bool",))) for p in op.operands}
-        special = {"astype": {"dtype": float64 if dtype == float32 else float32}, "scale": {"scale": 2.0, "bias": 1.0}}
+        special: dict[str, Any] = {
+            "astype": {"dtype": float64 if dtype == float32 else float32},
+            "scale": {"scale": 2.0, "bias": 1.0},
+        }
         return {"x": square, "min": 1, "max": 3} if op.name == "clip" else operands | special.get(op.name, {})
 
     side = max(round(elements**0.25), 2)

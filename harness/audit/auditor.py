@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opconform.harness.audit.faults import Fault, Outputs, faults_for
+from opconform.harness.audit.faults import Fault, faults_for
 from opconform.harness.audit.probes import probes_for
+from opconform.harness.audit.wrong import Outputs
 from opconform.harness.call import Call
 from opconform.harness.case import Case
 from opconform.harness.checks import Examiner

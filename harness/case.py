@@ -16,6 +16,7 @@ from opconform.harness.call import Call, as_tuple
 from opconform.harness.dtypes import FLOAT, NAME, Array, DType, Shape, as_dtype
 from opconform.harness.expectation import Given, evaluate
 from opconform.harness.fills import Draw, Fill, cycle, normal
+from opconform.harness.memory import SAME
 from opconform.harness.op import Op
 from opconform.harness.shapes import UNKNOWN, sum_to_shape
 
@@ -77,7 +78,7 @@ class Case:
                 return value
             shape = (self.period,) if self.period and value.shape else value.shape
             draw = Draw(rng, shape, dtype if value.dtype is None else as_dtype(value.dtype), tuple(earlier))
-            array = draw.values(value.fill or self.fill)
+            array = earlier[-1] if self.views.get(name) == SAME else draw.values(value.fill or self.fill)
             if self.views.get(name) == "broadcast" and shape:
                 array = np.broadcast_to(array[:1], shape).copy()
             if name in op.data_operands:

@@ -1,6 +1,7 @@
 """One case on one place, from its data to its result."""
 
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from opconform.harness.explain import describe_fault, error_curve
 from opconform.harness.fills import binades
 from opconform.harness.invoke import Invocation, can_invoke, prepare
 from opconform.harness.keys import LAYOUTS
-from opconform.harness.memory import lay_out
+from opconform.harness.memory import SAME, lay_out
 from opconform.harness.op import Op
 from opconform.harness.place import Place
 from opconform.harness.results import Failure, Result
@@ -173,6 +174,9 @@ class Examiner:
 
     def invocation(self, call: Call, case: Case) -> Invocation:
         copies = call.map(lambda name, array: lay_out(array, case.views.get(name, "dense")))
+        for before, name in pairwise(self.op.data_operands) if SAME in case.views.values() else ():
+            if case.views.get(name) == SAME and identical(call.arguments[before], call.arguments[name]):
+                copies.arguments[name] = copies.arguments[before]
         try:
             return prepare(self.place, copies, case.via)
         except Unsupported:

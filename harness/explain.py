@@ -99,7 +99,12 @@ def _spacing(values: Array, dtype: DType) -> Array:
 def error_curve(expectation: Expectation, outputs: tuple[Array, ...]) -> list[list[float]]:
     """The worst error in each stretch of the input, for a function of one variable with a ULP budget."""
     inputs, got = [array for _, array in expectation.wide.arrays()], outputs[0]
-    if len(inputs) != 1 or got.dtype not in FLOAT or not expectation.call.op.is_elementwise:
+    if (
+        len(inputs) != 1
+        or inputs[0].dtype.kind != "f"
+        or got.dtype not in FLOAT
+        or not expectation.call.op.is_elementwise
+    ):
         return []
     x, want = inputs[0].astype(np.float64).reshape(-1), expectation.wants[0].reshape(-1)
     if want.dtype == got.dtype or np.max(expectation.allowed[0].ulps) == CORRECTLY_ROUNDED:

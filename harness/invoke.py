@@ -38,12 +38,12 @@ def prepare(place: Place, call: Call, via: str = "direct") -> Invocation:
     if place.front_end:
         if via == "static":
             return Invocation([], lambda: _run_program(place, call), lambda array: array)
-        tensors = call.map(lambda _, array: wrap(array, place))
+        tensors = _moved(call, lambda array: wrap(array, place))
         return Invocation([x.data for _, x in tensors.arrays()], lambda: _run_eager(place, tensors, via), place.to_host)
     call = place.as_received(call)
     if via == "static" and (run_static := place.run_static):
         return Invocation([], lambda: as_tuple(run_static(call)), lambda array: array)
-    kernel, moved = select_for(call, place).bind(call), call.map(lambda _, array: place.to_device(array))
+    kernel, moved = select_for(call, place).bind(call), _moved(call, place.to_device)
 
     def run() -> tuple[Any, ...]:
         outputs = as_tuple(moved.apply(kernel))
@@ -51,6 +51,12 @@ def prepare(place: Place, call: Call, via: str = "direct") -> Invocation:
         return outputs
 
     return Invocation([array for _, array in moved.arrays()], run, place.to_host)
+
+
+def _moved(call: Call, move: Callable[[Array], Any]) -> Call:
+    """An array that is passed twice is one array on the place too."""
+    moved: dict[int, Any] = {}
+    return call.map(lambda _, x: moved[id(x)] if id(x) in moved else moved.setdefault(id(x), move(x)))
 
 
 def _call_function(call: Call, via: str) -> tuple[Any, ...]:

@@ -41,10 +41,11 @@ VIEWS: dict[str, Callable[[Array], Array]] = {
     "offset": lambda x: _inside(x.reshape(-1), (x.size + 2,), np.s_[1:-1]).reshape(x.shape),
     "broadcast": lambda x: np.broadcast_to(x[:1].copy(), x.shape),
 }
+SAME = "same"  # in place of a view: the very array that the operand before it is, as in x - x
 
 
 def lay_out(values: Array, view: str) -> Array:
-    return VIEWS[view if values.ndim else "dense"](values)
+    return VIEWS[view if values.ndim and view != SAME else "dense"](values)
 
 
 class Layout(NamedTuple):

@@ -10,19 +10,25 @@ from opconform.harness import fills
 from opconform.harness.case import Case, Data, case
 from opconform.harness.dtypes import NAME, DType, Shape, float_format, kind, narrow
 from opconform.harness.fills import Fill
+from opconform.harness.memory import SAME
 from opconform.harness.op import Op
-from opconform.suites.elementwise_fills import landmarks, signs
+from opconform.harness.shapes import predicate
+from opconform.suites.elementwise_fills import few, landmarks, signs
 
 RANKS: list[Shape] = [(), (1,), (1, 1), (2, 3, 4), (2, 1, 3, 2, 3), (2, 3, 1, 2, 2, 3)]
 EMPTIES: list[Shape] = [(0,), (0, 3, 2), (3, 0, 2), (3, 2, 0)]
 LENGTHS = [2, 3, 4, 5, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 257, 513, 1023, 1024, 1025]
-LONG_LENGTHS = [2049, 4096, 4103, 8191, 16385, 32771, 65536, 65537, 300_007]
+LONG_LENGTHS = [1539, 2049, 4096, 4103, 8191, 16385, 32771, 65536, 65537, 300_007]
 TAIL = 7  # past the last whole vector, for every width from 8 up
 TAILED_LENGTHS = [64 + 63, 1024 + 63, 65536 + 63]
 BROADCASTS: list[tuple[Shape, Shape]] = [
     ((1, 2, 1, 3), (1, 2, 3)), ((5,), (3, 1)), ((4, 5), ()), ((4, 5), (1,)), ((4, 19), (19,)), ((4, 19), (4, 1)),
     ((3, 3), (3,)), ((2, 3, 4), (3, 1)), ((2, 3, 4), (2, 1, 4)), ((2, 1, 3, 1, 2), (4, 1, 5, 1)),
     ((2, 1, 2, 1, 2, 3), (1, 3, 1, 2, 1, 1)), ((1, 1, 1), (3,)), ((0, 3), (1, 3)), ((2, 1), (0,)),
+]  # fmt: skip
+LONG_BROADCASTS: list[tuple[Shape, Shape]] = [
+    ((131, 1), (1, 67)), ((3, 1031), (1031,)), ((3,), (1031, 3)), ((3, 1031), (3, 1)), ((1031, 1), (1031, 3)),
+    ((2, 67, 5, 7), (67, 1, 1)), ((263, 257), (257,)), ((263, 1), (263, 257)),
 ]  # fmt: skip
 MISMATCHES: list[tuple[Shape, Shape]] = [((3,), (4,)), ((2, 3), (3, 2)), ((2, 3), (2,)), ((6,), (3,)), ((0,), (2,))]
 PARTNERS = {
@@ -43,7 +49,7 @@ def elementwise_cases(
     promotes: bool = True,
 ) -> Iterator[Case]:
     """The first of `attrs` goes with every shape, and each of them with every kind of value."""
-    arity = len(op.data_operands)
+    arity, usual = len(op.data_operands), _usual_fill(op, dtype)
 
     def over(check: str, *shapes: Shape, with_attrs: Any = attrs[0], **options: Any) -> Case:
         """The shapes go to the operands in turn."""
@@ -51,10 +57,10 @@ def elementwise_cases(
             p.name: Data(shapes[index % len(shapes)], *(() if p.role == "data" else ("bool", fills.normal)))
             for index, p in enumerate(op.operands)
         }
-        return case(check, **{**operands, **with_attrs, **options})
+        return case(check, **{"fill": usual, **operands, **with_attrs, **options})
 
     yield over("output", (7, 33), typical=True)
-    yield over("output", (3, 5, 4, 6), typical=True, fill=fills.moderate)
+    yield over("output", (3, 5, 4, 6), typical=True, fill=fills.moderate if usual is fills.normal else usual)
     yield over("output", (263, 257), typical=True, period=251)
     for each in attrs:
         for fill, length in _values(dtype, arity, more_fills, full=each is attrs[0]):
@@ -92,7 +98,8 @@ def elementwise_cases(
         for first, second in BROADCASTS:
             yield over("broadcast", first, second)
             yield over("broadcast", second, first, fill=fills.mixed)
-        yield over("broadcast", (131, 1), (1, 67))
+        for first, second in LONG_BROADCASTS:
+            yield over("broadcast", first, second)
         yield over("broadcast", (65536 + 63,), (), period=251)
         yield over("broadcast", (), (65536 + 63,), period=251, fill=fills.mixed)
         if len(op.operands) > 2:
@@ -101,6 +108,9 @@ def elementwise_cases(
         yield from (over("grad", *shapes) for pair in BROADCASTS[:6] for shapes in (pair, pair[::-1]))
         yield over("grad", (2100, 2), (2,), fill=fills.equal, cotangent=fills.positive)
         yield from (over("errors", *shapes) for shapes in MISMATCHES)
+    if arity > 1:
+        twice = dict.fromkeys(op.data_operands[1:], SAME)
+        yield over("layout", (len(fills.special_values(dtype)) + 100,), fill=specials_then_any, views=twice)
     for name in op.data_operands if arity > 1 else ():
         table = (len(fills.special_values(dtype)) + 100,)
         for value in _scalars(dtype) if op.parameters[name].options else ():
@@ -114,6 +124,13 @@ def elementwise_cases(
                     fill=fills.near(specials_then_any, "close"),
                     unless="no_promotion",
                 )
+
+
+def _usual_fill(op: Op, dtype: DType) -> Fill:
+    """Data on which the output varies, or a misplaced element would not show."""
+    if op.infer is predicate:
+        return few
+    return fills.positive if op.unspecified and kind(dtype) == "integer" and len(op.operands) == 2 else fills.normal
 
 
 def specials_then_any(draw: fills.Draw) -> Any:

@@ -25,7 +25,10 @@ def landmarks(draw: Draw) -> Any:
     form, rng = float_format(draw.dtype), draw.rng
     whole = np.floor(np.exp2(rng.uniform(0, form.digits + 1, draw.shape) * rng.random(draw.shape)))
     ends = [scale(limit) for limit in (form.max, form.tiny, form.subnormal) for scale in (math.log, math.log2)]
+    fading = rng.uniform(math.log(form.subnormal), math.log(form.tiny), draw.shape)  # the log of a subnormal result
     choices = [
+        fading * draw.pick([1, 1 / math.log(2)]),
+        np.sqrt(-fading * draw.pick([1, 2])),
         whole - 0.5,
         np.exp2(form.digits - draw.integers(0, 3)) - draw.integers(0, 8) / 2,
         whole * (math.pi / 2),
@@ -66,6 +69,12 @@ def powers(draw: Draw) -> Any:
         return np.maximum(highest - draw.integers(0, 3), 0)
     exponent = draw.rng.uniform(-1.1, 1.1, draw.shape) * math.log2(float_format(draw.dtype).max) / np.log2(np.abs(base))
     return np.where(base < 0, np.rint(exponent), exponent)
+
+
+def few(draw: Draw) -> Any:
+    """So few values that ties, zeros, NaNs and infinities are all common."""
+    table = fills.special_values(draw.dtype)
+    return np.where(draw.rng.random(draw.shape) < 0.4, np.zeros((), draw.dtype), draw.pick(table[:7]))
 
 
 def shift_counts(draw: Draw) -> Any:

@@ -99,6 +99,7 @@ def sort_cases(op: Op, dtype: DType) -> Iterator[Case]:
     yield from (over("output", (67,), turn, fill=fill) for turn, fill in enumerate(_with_one_extreme(dtype)))
     yield over("output", (LONG,), 2, fill=assorted)
     yield over("output", (LONG,), 1, fill=fills.small_integers)
+    yield over("output", (LONG,), 0, fill=fills.integers(-(2**30), 2**30))  # few ties, so a misplaced element shows
     yield over("output", (8209, 2), 0, 0, fill=fills.near_ties)
     yield over("output", (4099, 3), 3, fill=assorted)
     yield over("memory", (9,), 2, fill=_arranged("ascending", numbers))

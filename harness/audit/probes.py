@@ -46,7 +46,7 @@ def _outline(case: Case, op: Op) -> Case:
         return Data(value.shape) if isinstance(value, np.ndarray) else value
 
     arguments = {name: drawn(value) if name in op.data_operands else value for name, value in case.arguments.items()}
-    return Case("output", arguments, fills.normal if case.fill in _FILLS else case.fill)
+    return Case("output", arguments, fills.normal if op.is_elementwise or case.fill in _FILLS else case.fill)
 
 
 def _variations(outline: Case, op: Op, dtype: DType) -> Iterator[Case]:

@@ -69,6 +69,7 @@ def elementwise_cases(
         yield over("grad", (257,), with_attrs=each, fill=fills.moderate)
         yield over("grad", (1021,), with_attrs=each, fill=fills.positive)
         yield over("grad", (509,), with_attrs=each, fill=fills.small_integers)
+        yield over("grad", (67,), with_attrs=each, fill=fills.offset)
         for fill in (fills.extremes, fills.wide, landmarks, *[fills.neighbours] * (arity > 1)):
             yield over("grad", (509,), with_attrs=each, fill=fill, cotangent=signs)
     yield from (over("output", shape) for shape in RANKS + EMPTIES)

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import unittest
+import warnings
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterable
@@ -41,7 +42,7 @@ def main(arguments: Namespace) -> int:
     if not pairs:
         raise UsageError("nothing to audit: no selected test checks an op that has a reference")
     workers = min(max(arguments.workers or len(os.sched_getaffinity(0)), 1), len(pairs))
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), warnings.simplefilter, ("ignore",)) as pool:
         try:
             return _report(pool.map(_audit, pairs, [bool(arguments.paths)] * len(pairs)))
         finally:

@@ -74,7 +74,10 @@ TRAITS = (
 )
 # jit needs to know the output's shape, and in these it depends on the data.
 _EAGER = ("nonzero", "masked_select", "unique_values", "unique_counts", "unique_inverse", "unique_all")
-_NO_KERNEL = re.compile(r"does not accept dtype|(Differentiation|Transpose) rule .* not implemented")
+_NO_KERNEL = re.compile(
+    r"does not accept dtype|(Differentiation|Transpose) rule .* not implemented|is not supported by dot_general on"
+    r"|An overflow was encountered while parsing an argument"  # a Python integer must fit in int64
+)
 _SETUP = 'jax.config.update("jax_enable_x64", True)\njax.config.update("jax_default_device", device_of(device))'
 
 

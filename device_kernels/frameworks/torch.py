@@ -3,6 +3,8 @@
 # ruff: noqa: F401 - the expressions use these names
 
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -174,20 +176,30 @@ def place(device: str) -> Place:
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).partition("\n")[0]
         raise Unavailable(f"device={device!r}: {reason}; name one that torch has, as in torch:cpu") from error
+    synchronize = partial(module.synchronize, *[device] * (module.device_count() > 1))
     return Table(__name__, EXPRESSIONS, _moved, _FETCHED, {"device": device}, autograd="vjp").place(
         traits=TRAITS + ("nondeterministic",) * (kind != "cpu"),
         dtypes={name: set(ALL) - {np.dtype("uint8")} for name in ("all", "any")},  # documented to give uint8, not bool
         libraries=dict.fromkeys(EXPRESSIONS, "torch"),
         to_device=lambda array: _to_device(array, device),
         to_host=_to_host,
-        synchronize=lambda: module.synchronize(*[device] * (module.device_count() > 1)),
-        healthy=lambda: kind == "cpu",  # an assertion on a device spoils its context
+        synchronize=synchronize,
+        healthy=lambda: _is_healthy(synchronize),
         takes_scalars=True,
         is_unsupported=lambda error: bool(_NO_KERNEL.search(str(error))),
         make_dense=torch.Tensor.contiguous,
         forkable=kind == "cpu",
         version=torch.__version__,
     )
+
+
+def _is_healthy(synchronize: Callable[[], Any]) -> bool:
+    """After an assertion on a device, every call to it raises until the process ends."""
+    try:
+        synchronize()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _with_forward_strides(array: Array) -> Array:

@@ -24,13 +24,13 @@ FAULTS = [
 DIFFERENCES = [
     ("torch:cpu", "sign maximum topk argsort relu", "float32"),  # sign(NaN), the zeros, ties, a kink
     ("torch:cpu", "sum floor_divide pow take scatter add", "uint8 int32"),  # sums' dtypes, x // 0, negative indices
-    ("torch:cpu", "astype var vector_norm floor_divide max", "float64"),  # casts, defaults, overflow, inf // 2
+    ("torch:cpu", "var vector_norm floor_divide max", "float64"),  # defaults, overflow, inf // 2
     ("jax:cpu", "sqrt multiply take", "float64"),  # subnormals, indices out of range
     ("jax:cpu", "topk sum", "int32"),
     ("paddle:cpu", "sum floor_divide", "uint8"),  # a sum keeps its dtype, x // 0
     ("paddle:cpu", "add maximum topk argsort abs", "float32"),  # mixed dtypes, the zeros, ties, a kink
     ("onnxruntime:cpu", "sum add max topk take one_hot", "int32"),  # a sum saturates, an empty max, indices
-    ("numpy", "sum add floor_divide pow astype max", "uint8 int32 float32"),
+    ("numpy", "sum add floor_divide astype max", "uint8 int32 float32"),  # casts out of range
 ]
 
 
@@ -50,7 +50,7 @@ def test_a_live_fault_is_found_and_reproduced(run, fails_standalone, place, op, 
 def test_a_legitimate_difference_is_no_failure(run, place, ops, dtypes):
     results = run(place, ops.split(), dtypes.split())
     assert {result["op"] for result in results if result["verdict"] == "pass"} == set(ops.split())
-    assert [each["case"] for each in failures(results) if not each["case"].startswith("pow/float32")] == []
+    assert [each["case"] for each in failures(results)] == []
 
 
 @pytest.mark.parametrize(("op", "dtype"), [("cosh", "bfloat16"), ("clip", "float32"), ("layer_norm", "bfloat16")])

@@ -139,8 +139,7 @@ class Estimate(NDArrayOperatorsMixin):
         if name in ("add", "subtract"):
             return machine.rounded(ufunc(*values), x.error + y.error)
         if name in ("multiply", "square"):
-            terms = np.abs(x.value) * y.error, x.error * (np.abs(y.value) + y.error)
-            return machine.rounded(ufunc(*values), np.fmax(terms[0], 0) + np.fmax(terms[1], 0))  # 0 * inf adds nothing
+            return machine.rounded(ufunc(*values), np.abs(x.value) * y.error + x.error * (np.abs(y.value) + y.error))
         if name == "divide":
             value = ufunc(*values)
             carried = (x.error + np.abs(value) * y.error) / np.maximum(np.abs(y.value) - y.error, 0)

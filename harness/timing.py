@@ -13,7 +13,7 @@ from opconform.harness.selection import select_for
 
 _BATCH_SECONDS = 0.002
 _BATCHES = 5
-_ENOUGH_SECONDS = 0.15  # a slow call is timed twice, not five times
+_ENOUGH_SECONDS = 0.04  # a slow call is timed fewer times
 
 
 def best_seconds(timer: Timer, synchronize: Callable[[], Any] = lambda: None) -> float:
@@ -30,7 +30,7 @@ def best_seconds(timer: Timer, synchronize: Callable[[], Any] = lambda: None) ->
     calls = 1
     while (seconds := batch(calls)) < _BATCH_SECONDS:
         calls *= 4
-    batches = [seconds, batch(calls)]
+    batches = [seconds]
     while len(batches) < _BATCHES and sum(batches) < _ENOUGH_SECONDS:
         batches.append(batch(calls))
     return min(batches) / calls

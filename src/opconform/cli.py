@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -72,6 +73,8 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a cancelled CI job keeps its results too
+        signal.signal(stop, signal.default_int_handler)
     try:
         return int(import_module(f"opconform.commands.{arguments.command.replace('-', '_')}").main(arguments))
     except UsageError as error:

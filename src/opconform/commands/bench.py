@@ -52,7 +52,9 @@ def main(arguments: Namespace) -> int:
             [f"{processor()}, {len(os.sched_getaffinity(0))} cores", *filter(None, (p.hardware for p in places))]
         )
     )
-    jobs = [(*each, size) for each in _variants(chosen) for size in sizes]
+    jobs = [(*each, size) for size in sizes for each in _variants(chosen)]
+    if places[0].front_end and not chosen.ops:  # an op that we hand to a library says nothing about our kernels
+        jobs = [job for job in jobs if places[0].libraries.get(job[0].name, "opconform") == "opconform"]
     with Progress("workload") as progress, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         try:
             record.copy_bandwidth = _copy_bandwidth(places, max(*sizes, SIZES[-1]))

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import signal
 import sys
 from argparse import Namespace
 from dataclasses import fields, replace
@@ -53,8 +52,6 @@ def main(arguments: Namespace) -> int:
         settings = replace(settings, ops=_ops_of_libraries(settings.places))
     paths = test_files(arguments.paths, settings)
     claim_folder(settings.out)
-    for stop in (signal.SIGINT, signal.SIGTERM):  # a cancelled CI job keeps its results too
-        signal.signal(stop, signal.default_int_handler)
     with Progress() as progress:
         watcher = Watcher(settings, progress)
         pytest.main(_pytest_arguments(arguments, settings, paths), plugins=[watcher])

@@ -84,7 +84,7 @@ def _variants(chosen: Settings) -> Iterator[tuple[Op, DType, str, int]]:
                 dict.fromkeys(
                     [
                         pairs[0],
-                        *((dtypes[(k + k // 15) % len(dtypes)], layouts[(k + k // 3) % len(layouts)]) for k in turns),
+                        *((dtypes[(k + k // 15) % len(dtypes)], layouts[k % len(layouts)]) for k in turns),
                     ]
                 )
             )
@@ -92,7 +92,8 @@ def _variants(chosen: Settings) -> Iterator[tuple[Op, DType, str, int]]:
 
 
 def _timing(places: list[Place], op: Op, dtype: DType, layout: str, variant: int, size: int) -> list[Timing]:
-    if (arguments := workload(op, dtype, size, variant)) is None:
+    peers_do_nothing = (op.name, layout) == ("matrix_transpose", "transposed")  # their view is dense already
+    if peers_do_nothing or (arguments := workload(op, dtype, size, variant)) is None:
         return []
     if layout == "broadcast":
         last = op.data_operands[-1]

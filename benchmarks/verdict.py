@@ -14,7 +14,7 @@ OPCONFORM = [sys.executable, "-m", "opconform"]
 CORES = len(os.sched_getaffinity(0))
 
 
-def timed(*commands: list[str], repeats: int = 3) -> tuple[float, list[str]]:
+def timed(*commands: list[str], repeats: int = 2) -> tuple[float, list[str]]:
     """The best wall time of running the commands side by side, and what they printed."""
     times = []
     for _ in range(repeats):

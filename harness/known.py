@@ -116,7 +116,7 @@ def _read(path: Path) -> list[Entry]:
     except ValueError as error:
         raise UsageError(f"{path} is not valid UTF-8 TOML: {error}") from None
     lines = text.split("\n")
-    if document.get("format", FORMAT) != FORMAT:
+    if str(document.get("format", FORMAT)) != str(FORMAT):
         raise UsageError(
             f"{path} has format {document['format']!r}, and this release reads {FORMAT}: upgrade opconform"
         )

@@ -149,6 +149,8 @@ class Fuzzer:
                 sample.expectation.wants  # noqa: B018
         except (ValueError, IndexError):
             return self.examiner.blank("fuzz")
+        if sample.call.cotangents == ():  # no output is left to differentiate
+            return self.examiner.blank("fuzz")
         result = self.examiner.examine(case)
         result.check = "fuzz"
         for failure in result.failures:

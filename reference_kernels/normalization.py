@@ -114,6 +114,11 @@ class _Norm(NamedTuple):
             inner = inner - (along + average(inner, self.axes) if self.centred else along)
         return inner * scale, g * unit, g
 
+    def lost_in_scaling(self, trial: Trial) -> Any:
+        """Scaled so that its peak is at least 1/2, a small x may underflow before a factor of up to 2 sqrt(n)."""
+        weight = None if self.weight is None else np.where(np.isfinite(self.weight), np.abs(self.weight), 0)
+        return _times(2 * math.sqrt(self.length) * self.x.dtype.type(trial.underflow_in(trial.accumulator)), weight)
+
     def reach(self, trial: Trial) -> Any:
         """No normalized value exceeds sqrt(n), but for the rounding of the mean that is taken from it."""
         largest = np.max(np.abs(self.x), axis=self.axes, keepdims=True, initial=0)
@@ -168,7 +173,8 @@ def _norm_op(
             return allowed
         reach = norm.spread(np.fmin(norm.reach(trial), np.inf), x.shape)
         free = norm.spread(powers_may_overflow(trial, norm.x, norm.axes, 2), x.shape)
-        return replace(allowed, free=free, within=(-reach, reach))
+        slack = allowed.slack + norm.spread(norm.lost_in_scaling(trial), x.shape)
+        return replace(allowed, slack=slack, free=free, within=(-reach, reach))
 
     def gradient_rule(trial: Trial, g: Array, x: Array, *args: Any, **attrs: Any) -> Any:
         """The usual formula for dx has the cube of the scale, which underflows long before dx does."""

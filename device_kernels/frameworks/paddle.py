@@ -200,6 +200,8 @@ _NO_KERNEL = re.compile(
     r"|The dtype of \w+ of \w+ must be one of|kernel output args \(0\) defs should equal op outputs"
     r"|dimension of input X must smaller than or equal to 5|dimensions of logsumexp should be less or equal than 4"
     r"|'epsilon' in Op\(LayerNorm\) should be between|min\. But received min = .*nan"
+    r"|The kernel `\w+` is not registered|OneDNN works only for inference|Layer Norm supports only last logical axis"
+    r"|must be double, but got complex"
 )
 
 

@@ -9,11 +9,12 @@ from opconform.harness.bounds import Allowed, Trial, are_integers, summation_err
 from opconform.harness.call import as_tuple
 from opconform.harness.dtypes import Array, is_inexact
 from opconform.harness.op import Gradient
+from opconform.reference_kernels.sum_rules import finite_part
 
 
 def finite_size(values: Array) -> Array:
     """Magnitudes, with zero for the terms that decide a sum by themselves."""
-    return np.where(np.isfinite(values), np.abs(values), 0)
+    return np.asarray(np.abs(finite_part(values)))
 
 
 def bounded(slack: Any) -> Allowed:

@@ -5,7 +5,7 @@ from functools import partial
 
 from opconform import Case, Data, Op, case, elementwise_cases, fills, generate_tests
 from opconform.harness.dtypes import DType
-from opconform.suites.elementwise_cases import specials_then_any
+from opconform.suites.elementwise_cases import LONG, specials_then_any
 from opconform.suites.elementwise_fills import multiples, powers
 
 SCALINGS = [{"scale": 0.1, "bias": 1.3}, {}, {"scale": -2.5, "bias": 0.7, "bias_after_scale": False}, {"scale": 3.0}]
@@ -23,7 +23,7 @@ def clip_cases(op: Op, dtype: DType) -> Iterator[Case]:
         max=Data((), fill=fills.constant(3)),
         typical=True,
     )
-    yield case("output", x=Data((65536 + 63,)), min=1, max=6, fill=fills.mixed, period=509)
+    yield case("output", x=Data((LONG,)), min=1, max=6, fill=fills.mixed, period=509)
     for bound in ("min", "max"):
         for value in fills.special_values(dtype)[:12]:
             single = Data((), fill=fills.constant(value))

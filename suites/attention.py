@@ -9,7 +9,8 @@ import numpy as np
 from opconform import Case, Data, Op, case, fills, generate_tests
 from opconform.harness.dtypes import DType, Shape, float_format
 from opconform.harness.fills import Draw, Fill
-from opconform.suites.lane_cases import LONG, MEDIUM
+from opconform.suites.elementwise_cases import LONG
+from opconform.suites.lane_cases import MEDIUM
 from opconform.suites.lane_fills import along, extreme_values, large_ties, outliers, repeated, scaled, shifted, steep
 
 # Queries, keys and depth: on both sides of the usual tiles.

@@ -6,7 +6,8 @@ from typing import Any
 
 from opconform import ALL, Case, Data, Op, case, fills, generate_tests
 from opconform.harness.dtypes import DType, Shape, float64, float_format, is_inexact
-from opconform.suites.movement_cases import EMPTIES, HUGE, LARGE, LENGTHS, LONG, RANKS, assorted, refused, scalars
+from opconform.suites.elementwise_cases import LONG
+from opconform.suites.movement_cases import EMPTIES, HUGE, LARGE, LENGTHS, RANKS, assorted, refused, scalars
 
 _SHAPES: list[Shape] = [*RANKS, *EMPTIES, *((length,) for length in LENGTHS), *LARGE, HUGE]
 

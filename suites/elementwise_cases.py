@@ -18,9 +18,10 @@ from opconform.suites.elementwise_fills import few, landmarks, signs
 RANKS: list[Shape] = [(), (1,), (1, 1), (2, 3, 4), (2, 1, 3, 2, 3), (2, 3, 1, 2, 2, 3)]
 EMPTIES: list[Shape] = [(0,), (0, 3, 2), (3, 0, 2), (3, 2, 0)]
 LENGTHS = [2, 3, 4, 5, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 257, 513, 1023, 1024, 1025]
+LONG = 65536 + 63  # past float16's largest value too
 LONG_LENGTHS = [1539, 2049, 4096, 4103, 8191, 16385, 32771, 65536, 65537, 300_007]
 TAIL = 7  # past the last whole vector, for every width from 8 up
-TAILED_LENGTHS = [64 + 63, 1024 + 63, 65536 + 63]
+TAILED_LENGTHS = [64 + 63, 1024 + 63, LONG]
 BROADCASTS: list[tuple[Shape, Shape]] = [
     ((1, 2, 1, 3), (1, 2, 3)), ((5,), (3, 1)), ((4, 5), ()), ((4, 5), (1,)), ((4, 19), (19,)), ((4, 19), (4, 1)),
     ((3, 3), (3,)), ((2, 3, 4), (3, 1)), ((2, 3, 4), (2, 1, 4)), ((2, 1, 3, 1, 2), (4, 1, 5, 1)),
@@ -76,9 +77,7 @@ def elementwise_cases(
     yield from (over("grad", shape) for shape in [(), (0, 3)])
     yield from (over("output", (length,), fill=fills.mixed) for length in LENGTHS)
     yield from (over("output", (length,), fill=fills.mixed, period=509) for length in LONG_LENGTHS)
-    yield from (
-        over("output", (65536 + 63,), fill=fill, period=1021) for fill in (fills.wide, fills.moderate, *more_fills)
-    )
+    yield from (over("output", (LONG,), fill=fill, period=1021) for fill in (fills.wide, fills.moderate, *more_fills))
 
     # A kernel's scalar tail is other code than its vector body, and may be other code again past some length.
     count = len(fills.special_values(dtype)[: (None, _CORE_SPECIALS, 5)[min(arity, 3) - 1]])
@@ -101,8 +100,8 @@ def elementwise_cases(
             yield over("broadcast", second, first, fill=fills.mixed)
         for first, second in LONG_BROADCASTS:
             yield over("broadcast", first, second)
-        yield over("broadcast", (65536 + 63,), (), period=251)
-        yield over("broadcast", (), (65536 + 63,), period=251, fill=fills.mixed)
+        yield over("broadcast", (LONG,), (), period=251)
+        yield over("broadcast", (), (LONG,), period=251, fill=fills.mixed)
         if len(op.operands) > 2:
             yield over("broadcast", (3, 1, 1), (4, 1), (5,))
             yield over("broadcast", (), (), (2, 5))

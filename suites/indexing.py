@@ -11,13 +11,13 @@ from opconform.harness import fills
 from opconform.harness.dtypes import DType, Shape, float32
 from opconform.harness.fills import Draw, Fill
 from opconform.reference_kernels.moves import with_length
+from opconform.suites.elementwise_cases import LONG
 from opconform.suites.movement_cases import (
     EMPTIES,
     GRADIENT_OPERANDS,
     HUGE,
     LARGE,
     LENGTHS,
-    LONG,
     RANKS,
     TILES,
     assorted,

@@ -11,14 +11,13 @@ from opconform.harness.case import Case, Data, case
 from opconform.harness.dtypes import DType, Shape, is_inexact
 from opconform.harness.fills import Fill
 from opconform.suites import lane_fills
-from opconform.suites.elementwise_cases import LENGTHS
+from opconform.suites.elementwise_cases import LENGTHS, LONG
 from opconform.suites.lane_fills import along, extreme_values, in_turn, outliers, repeated
 
 # `over(check, shape, axis, rows, **more)` makes the case whose lanes lie along that axis and hold those rows.
 Over: TypeAlias = Callable[..., Case]
 
 MEDIUM = 4096 + 7
-LONG = 65536 + 63  # past float16's largest value too
 RANKS: list[tuple[Shape, int]] = [
     ((1,), 0), ((1, 1), 1), ((5, 1), -1), ((1, 5), -2), ((2, 3, 4), 0), ((2, 3, 4), -2), ((2, 3, 4), 2),
     ((2, 1, 3, 2, 3), -3), ((2, 3, 1, 2, 2, 3), 1), ((2, 3, 1, 2, 2, 3), -2),

@@ -8,7 +8,8 @@ import numpy as np
 from opconform import Case, Data, Op, case, fills, generate_tests
 from opconform.harness.dtypes import DType, Shape
 from opconform.harness.fills import Draw, Fill, named
-from opconform.suites.lane_cases import LONG, Lanes, lane_cases
+from opconform.suites.elementwise_cases import LONG
+from opconform.suites.lane_cases import Lanes, lane_cases
 from opconform.suites.lane_fills import along, extreme_values, fractions, masked, outliers, steep
 from opconform.suites.pointwise_cases import pointwise_cases
 

@@ -11,12 +11,12 @@ from opconform.harness import fills
 from opconform.harness.case import Case, case
 from opconform.harness.dtypes import DType, Scalar, Shape, float_format, is_inexact
 from opconform.harness.fills import Draw
+from opconform.suites.elementwise_cases import LONG
 
 RANKS: list[Shape] = [(), (1,), (5,), (4, 4), (2, 3, 4), (3, 2, 4, 5), (2, 1, 3, 2, 3), (2, 3, 1, 2, 2, 3)]
 EMPTIES: list[Shape] = [(0,), (0, 3, 2), (3, 0, 2), (3, 2, 0)]
 LENGTHS = [2, 7, 16, 17, 33, 64, 127, 129, 257, 1025, 4103]
 TILES: list[Shape] = [(8, 16), (17, 15), (33, 65), (3, 259), (259, 3)]  # around the blocks of a tiled copy
-LONG = 65536 + 63
 LARGE: list[Shape] = [(LONG,), (263, 257)]
 HUGE: Shape = (3, 331, 317)  # enough work for several threads, and no multiple of their count
 # A gradient that reads its operands, needlessly or not, may go wrong at zeros, ties and extreme magnitudes.

@@ -9,7 +9,8 @@ import numpy as np
 from opconform import Case, Data, Op, case, fills, generate_tests
 from opconform.harness.dtypes import DType, Shape
 from opconform.harness.fills import Fill
-from opconform.suites.lane_cases import LONG, Lanes, axis_errors, lane_cases, on_x
+from opconform.suites.elementwise_cases import LONG
+from opconform.suites.lane_cases import Lanes, axis_errors, lane_cases, on_x
 from opconform.suites.lane_fills import along, faint, masked, repeated, rising, squarable, steep
 
 SOFTMAXES = Lanes([fills.equal, masked], outliers=[30], values=[steep, masked, rising], long_rows=1)

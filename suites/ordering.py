@@ -11,11 +11,10 @@ from opconform import Case, Data, Op, case, generate_tests
 from opconform.harness import fills
 from opconform.harness.dtypes import NAME, Array, DType, Shape, accumulator, is_inexact
 from opconform.harness.fills import Draw, Fill
-from opconform.suites.elementwise_cases import PARTNERS
+from opconform.suites.elementwise_cases import LONG, PARTNERS
 from opconform.suites.movement_cases import (
     EMPTIES,
     LENGTHS,
-    LONG,
     RANKS,
     TILES,
     assorted,

@@ -7,8 +7,8 @@ from opconform.harness import fills
 from opconform.harness.case import Case, Data, case
 from opconform.harness.dtypes import Shape
 from opconform.harness.fills import Fill
-from opconform.suites.elementwise_cases import EMPTIES, RANKS, TAIL
-from opconform.suites.lane_cases import LONG, MEDIUM
+from opconform.suites.elementwise_cases import EMPTIES, LONG, RANKS, TAIL
+from opconform.suites.lane_cases import MEDIUM
 from opconform.suites.lane_fills import large_ties
 
 _VALUES = (fills.moderate, fills.wide, fills.small_integers, fills.specials)

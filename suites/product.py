@@ -8,8 +8,8 @@ import numpy as np
 from opconform import Case, Data, Op, case, fills, generate_tests
 from opconform.harness.dtypes import NAME, DType, Shape, is_inexact
 from opconform.harness.fills import Fill
-from opconform.suites.elementwise_cases import PARTNERS
-from opconform.suites.lane_cases import LONG, MEDIUM, with_views
+from opconform.suites.elementwise_cases import LONG, PARTNERS
+from opconform.suites.lane_cases import MEDIUM, with_views
 from opconform.suites.lane_fills import (
     along,
     cancelling,

@@ -5,7 +5,8 @@ from typing import Any
 
 from opconform import Case, Data, Op, case, fills, generate_tests
 from opconform.harness.dtypes import DType, float_format
-from opconform.suites.movement_cases import EMPTIES, GRADIENT_OPERANDS, LARGE, LENGTHS, LONG, RANKS, refused
+from opconform.suites.elementwise_cases import LONG
+from opconform.suites.movement_cases import EMPTIES, GRADIENT_OPERANDS, LARGE, LENGTHS, RANKS, refused
 
 _SHAPES = [*RANKS, *EMPTIES, *((length,) for length in LENGTHS)]
 _SEEDS = (1, 0, 12345, 2**31 - 2)

@@ -12,6 +12,7 @@ from opconform import Case, Data, Op, case, fills, generate_tests
 from opconform.harness.dtypes import DType, Shape, float_format, is_inexact
 from opconform.harness.fills import Fill
 from opconform.suites import lane_fills
+from opconform.suites.elementwise_cases import LONG
 from opconform.suites.lane_cases import Lanes, axis_errors, lane_cases, on_x, with_views
 from opconform.suites.lane_fills import outliers, repeated, sparse, squarable, twin_nans, twins
 from opconform.suites.pointwise_cases import pointwise_cases
@@ -158,7 +159,7 @@ def vector_norm_cases(op: Op, dtype: DType) -> Iterator[Case]:
         yield over("grad", (4, 5), -1, lane_fills.in_turn(fills.normal, fills.small_integers, lane_fills.signed_zeros))
         if order in (0, 1, math.inf):
             yield over("output", (15, 1025), -1, odd)
-            yield over("output", (65536 + 63,), None, repeated(fills.positive) if order < 2 else odd)
+            yield over("output", (LONG,), None, repeated(fills.positive) if order < 2 else odd)
     yield on_x(ord=1.0)("output", (3, 0), -1, fills.normal)
 
 
@@ -171,7 +172,7 @@ def squared_l2_norm_cases(op: Op, dtype: DType) -> Iterator[Case]:
     values = (fills.small_integers, fills.moderate, fills.offset, lane_fills.large_ties, squarable)
     yield from (over(check, (21,), rows) for rows in values for check in ("output", "grad"))
     yield from (over("output", (), fills.crossed(None, start)) for start in range(12))
-    for length in (3, 8, 17, 33, 64, 127, 257, 1025, 4103, 65536 + 63):
+    for length in (3, 8, 17, 33, 64, 127, 257, 1025, 4103, LONG):
         yield from (over("output", (length,), rows) for rows in (sparse, repeated(fills.integers(-1, 2))))
         yield over("output", (length,), repeated(_small))
         for start in (0, 3, 6, 1) if length % 8 == 7 else (length % 9,):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from opconform import ALL, FLOAT, Case, Data, Op, case, elementwise_cases, fills, generate_tests
 from opconform.harness.dtypes import DType, complex64, complex128, float32, float64, kind
-from opconform.suites.elementwise_cases import specials_then_any
+from opconform.suites.elementwise_cases import LONG, specials_then_any
 from opconform.suites.elementwise_fills import fitting
 
 
@@ -16,7 +16,7 @@ def astype_cases(op: Op, dtype: DType) -> Iterator[Case]:
         if kind(dtype) == "complex" and kind(target) in ("integer", "float"):
             continue
         yield case("attrs", x=Data((1021,)), dtype=target, fill=specials_then_any)
-        yield case("output", x=Data((65536 + 63,)), dtype=target, fill=fills.mixed, period=509)
+        yield case("output", x=Data((LONG,)), dtype=target, fill=fills.mixed, period=509)
         if "bool" not in (kind(dtype), kind(target)):
             yield case("output", x=Data((1021,)), dtype=target, fill=fitting(target))
         if kind(dtype) == "float" and kind(target) == "integer":

@@ -10,9 +10,9 @@ from opconform import Case, Data, Op, case, fills, generate_tests
 from opconform.harness.dtypes import DType, Shape, float_format
 from opconform.harness.fills import Draw, Fill
 from opconform.reference_kernels.sliding import shape_in_layout
+from opconform.suites.elementwise_cases import LONG
 from opconform.suites.movement_cases import (
     GRADIENT_OPERANDS,
-    LONG,
     assorted,
     digits,
     refused,

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from hashlib import blake2b
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,26 +29,7 @@ Choice = TypeVar("Choice")
 EXAMPLES = {"quick": 3, "standard": 9, "exhaustive": 500}
 MAX_SHRINKS = 150
 TAPE_BYTES = 48
-_SIZES = [
-    *sorted([*range(1, 20), *range(1, 8)]),
-    23,
-    24,
-    29,
-    31,
-    33,
-    40,
-    47,
-    48,
-    61,
-    66,
-    96,
-    100,
-    130,
-    200,
-    260,
-    515,
-    1030,
-]
+_SIZES = sorted([*range(1, 8), *range(1, 20), 23, 24, 29, 31, 33, 40, 47, 48, 61, 66, 96, 100, 130, 200, 260, 515, 1030])
 _VIEWS = [view for view in VIEWS if view != "broadcast"]
 
 
@@ -158,17 +140,18 @@ class Fuzzer:
             failure.inputs |= {"g": _saved(list(sample.call.cotangents))} if sample.call.cotangents else {}
         return result
 
-    def explore(self, announce: Callable[[Case], None]) -> Result:
+    def explore(self, announce: Callable[[str], None]) -> Result:
         """All the examples as one result, whose one failure, if any, is the smallest found."""
-        from hypothesis import seed
-
         total, failures, tried = self.examiner.blank("fuzz"), dict[bytes, Result](), set[bytes]()
         settings = self.examiner.settings
+        examples = EXAMPLES[settings.level]
+        order = sorted(range(TAPE_BYTES), key=lambda at: blake2b(f"{self.id}{at}".encode()).digest())
 
-        def fails(content: bytes) -> bool:
-            if content not in tried and len(tried) < EXAMPLES[settings.level] + MAX_SHRINKS:
+        def fails(drawn: bytes) -> bool:
+            content = bytes(map(drawn.__getitem__, order))
+            if content not in tried and len(tried) < examples + MAX_SHRINKS:
                 tried.add(content)
-                announce(case := self.case(content))
+                announce((case := self.case(content)).id)
                 result = self.examine(case)
                 if result.failed:
                     failures[content] = result
@@ -176,9 +159,8 @@ class Fuzzer:
                     total.absorb(result)
             return content in failures
 
-        with suppress(_Found):
-            seed(f"{settings.seed}:{self.id}")(_search(EXAMPLES[settings.level]))(fails)
-        if failures:
+        if any(map(fails, _tapes(settings.seed, examples))):
+            _search(settings.seed, examples, fails)  # which draws the same tapes again, and shrinks the one that fails
             total.absorb(failures[min(failures, key=lambda content: (self.case(content).size, content))])
         return total
 
@@ -188,12 +170,21 @@ class _Found(Exception):
 
 
 @cache
-def _search(examples: int) -> Any:
+def _tapes(seed: int, examples: int) -> list[bytes]:
+    """Drawing one costs more than checking it, so all ops and dtypes share these, each in an order of its own."""
+    drawn: list[bytes] = []
+    _search(seed, examples, drawn.append)
+    return drawn
+
+
+def _search(seed: int, examples: int, fails: Callable[[bytes], bool | None]) -> None:
+    import hypothesis
     from hypothesis import HealthCheck, Phase, Verbosity, given, settings, strategies
     from hypothesis.configuration import set_hypothesis_home_dir
 
     set_hypothesis_home_dir(cache_dir("hypothesis"))  # not the user's folder
 
+    @hypothesis.seed(seed)
     @settings(
         max_examples=examples,
         phases=[Phase.generate, Phase.shrink],
@@ -204,11 +195,12 @@ def _search(examples: int) -> Any:
         suppress_health_check=list(HealthCheck),
     )
     @given(content=strategies.binary(min_size=TAPE_BYTES, max_size=TAPE_BYTES))
-    def search(fails: Callable[[bytes], bool], content: bytes) -> None:
+    def search(content: bytes) -> None:
         if fails(content):
             raise _Found
 
-    return search
+    with suppress(_Found):
+        search()
 
 
 def _saved(value: Any) -> Any:

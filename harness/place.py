@@ -92,11 +92,15 @@ def get_place(name: str | Place) -> Place:
     return _opened[name]
 
 
-def _on_this_workers_device(name: str) -> str:
+def spreads_workers(name: str) -> bool:
     """`cuda:0,1` spreads the workers over two devices."""
-    kind, _, devices = name.rpartition(":")
-    if not re.fullmatch(r"\d+(,\d+)+", devices):
+    return bool(re.search(r":\d+(,\d+)+$", name))
+
+
+def _on_this_workers_device(name: str) -> str:
+    if not spreads_workers(name):
         return name
+    kind, _, devices = name.rpartition(":")
     worker, numbers = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")), devices.split(",")
     return f"{kind}:{numbers[worker % len(numbers)]}"
 

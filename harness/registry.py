@@ -15,9 +15,7 @@ places: dict[str, PlaceEntry] = {}
 file_loaders: dict[str, str] = {}
 fallback_places: list[str] = []
 reporters: list[str] = []  # modules whose `report(run, folder)` is called once a run's results are saved
-dialects: list[
-    str
-] = []  # modules whose `read_slots` understands tests in another vocabulary, and gives None for others
+dialects: list[str] = []  # modules whose `read_slots` reads tests in another vocabulary, and gives None for others
 listeners: list[Callable[[], object]] = []
 
 

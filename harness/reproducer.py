@@ -13,9 +13,10 @@ from opconform.harness.dtypes import Array
 from opconform.harness.errors import Nonconforming, Unsupported
 from opconform.harness.expectation import Expectation, Given, Mismatch, evaluate
 from opconform.harness.explain import one_element
+from opconform.harness.journal import Journal
 from opconform.harness.memory import lay_out
 from opconform.harness.results import Failure
-from opconform.harness.sandbox import Died, Sandbox, Started
+from opconform.harness.sandbox import Died, Sandbox
 from opconform.harness.script import element_assertion, script, whole_assertion
 
 _TRIES = 40
@@ -40,10 +41,10 @@ class _Probe:
     call: Call
 
     @np.errstate(all="ignore")
-    def __call__(self, write: Callable[[Any], None], first_step: int) -> bool:
+    def __call__(self, journal: Journal, first_step: int) -> bool:
         if first_step:
             return True
-        write(Started(0, self.case.id, self.case.check))
+        journal.announce(0, self.case.id)
         examiner, case = self.examiner(), self.case
         sample, result = examiner.sample(case), examiner.blank(case.check)
         try:
@@ -52,13 +53,13 @@ class _Probe:
             pass
         except Mismatch as fault:
             kind = "gradient" if case.check == "grad" else fault.kind
-            write(Seen(kind, "", element_assertion(fault), one_element(self.call, fault.index, fault.got.shape)))
+            journal.write(Seen(kind, "", element_assertion(fault), one_element(self.call, fault.index, fault.got.shape)))
         except Nonconforming as fault:
             assertion = ""
             if fault.kind in ("shape", "dtype", "wrong-value"):
                 outputs, _ = examiner.call_kernel(examiner.invocation(sample.call, case), result)
                 assertion = whole_assertion(fault.kind, outputs, sample.expectation)
-            write(Seen(fault.kind, str(fault).strip().partition("\n")[0][:200], assertion))
+            journal.write(Seen(fault.kind, str(fault).strip().partition("\n")[0][:200], assertion))
         return examiner.place.healthy()
 
 

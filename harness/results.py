@@ -27,9 +27,7 @@ class Failure:
     rerun: str = ""
     script: str = ""  # a standalone reproducer
     known: str = ""  # the reason given in the known-failures file
-    inputs: dict[str, Any] = field(
-        default_factory=dict
-    )  # of a fuzz case; an array is its dtype, shape and bytes in hex
+    inputs: dict[str, Any] = field(default_factory=dict)  # of a fuzz case; an array is its dtype, shape and hex bytes
 
 
 @dataclass
@@ -60,7 +58,8 @@ class Result:
         return self.place, self.op, self.dtype, self.check
 
     def absorb(self, other: "Result") -> None:
-        self.verdict = worst(self.verdict, other.verdict)
+        if other.verdict != self.verdict:
+            self.verdict = worst(self.verdict, other.verdict)
         self.cases += other.cases
         self.failed += other.failed
         self.elements += other.elements
@@ -69,8 +68,13 @@ class Result:
         self.max_ulp = max(self.max_ulp, other.max_ulp)
         self.bound_share = max(self.bound_share, other.bound_share)
         self.tolerances += [each for each in other.tolerances if each not in self.tolerances]
-        for name in ("family", "kernel", "library", "reason", "error_curve"):
-            setattr(self, name, getattr(self, name) or getattr(other, name))
+        self.family, self.reason = self.family or other.family, self.reason or other.reason
+        self.kernel, self.library = self.kernel or other.kernel, self.library or other.library
+        self.error_curve = self.error_curve or other.error_curve
+
+    def as_row(self) -> tuple[Any, ...]:
+        """The arguments that make it again, which pickle several times faster."""
+        return tuple(vars(self).values())
 
     def to_json(self) -> dict[str, Any]:
         """The fixed fields, and those of the others that say something."""
@@ -107,9 +111,9 @@ def merge(results: Iterable[Result]) -> list[Result]:
     """One result for each place, op, dtype and check."""
     merged: dict[tuple[str, ...], Result] = {}
     for result in results:
-        if result.key not in merged:
-            merged[result.key] = Result(*result.key)
-        merged[result.key].absorb(result)
+        if (key := result.key) not in merged:
+            merged[key] = Result(*key)
+        merged[key].absorb(result)
     return list(merged.values())
 
 

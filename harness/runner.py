@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from opconform.harness import registry
 from opconform.harness.case import Case, CaseGenerator
@@ -16,16 +15,17 @@ from opconform.harness.checks import Examiner
 from opconform.harness.derive import plan_cases
 from opconform.harness.dtypes import BY_NAME
 from opconform.harness.fuzz import Fuzzer
+from opconform.harness.journal import Journal
 from opconform.harness.op import get_op
 from opconform.harness.place import get_place, import_file
 from opconform.harness.reproducer import reproducer
 from opconform.harness.results import Failure, Result, merge
 from opconform.harness.sampling import sampled
-from opconform.harness.sandbox import Died, Sandbox, Started
+from opconform.harness.sandbox import Died, Sandbox
 from opconform.harness.settings import Settings, by_prefix
 from opconform.harness.sweep import sweep_cases
 
-Task = Callable[[Callable[[Case], None]], Result]  # it announces each case before running it
+Task = Callable[[Callable[[str], None]], Result]  # it announces each case's id before running it
 
 ledger: list[Result] = []  # the results of the test that is running; the pytest plugin takes them from here
 generators: dict[str, CaseGenerator] = {}
@@ -58,17 +58,13 @@ class Job:
     def examiner(self) -> Examiner:
         return Examiner(get_op(self.op), BY_NAME[self.dtype], get_place(self.place), self.settings)
 
-    def __call__(self, write: Callable[[Any], None], first_step: int) -> bool:
+    def __call__(self, journal: Journal, first_step: int) -> bool:
         if self.module not in sys.modules:  # a spawned sandbox has yet to see what it declares
             import_file(Path(self.file)) if self.file else import_module(self.module)
         examiner = self.examiner()
-
-        def announce(step: int, case: Case) -> None:
-            write(Started(step, case.id, case.id.split("/")[2]))
-
         for step, task in list(enumerate(self.tasks(examiner)))[first_step:]:
-            result = task(partial(announce, step))
-            write(result)
+            result = task(partial(journal.announce, step))
+            journal.write(result.as_row())
             if (result.failed or result.check == "errors") and not examiner.place.healthy():
                 return False
         return True
@@ -80,11 +76,7 @@ class Job:
 
     def tasks(self, examiner: Examiner) -> list[Task]:
         def single(case: Case, examine: Callable[[Case], Result] = examiner.examine) -> Task:
-            def task(announce: Callable[[Case], None]) -> Result:
-                announce(case)
-                return examine(case)
-
-            return task
+            return partial(_examine_one, examine, case)
 
         if isinstance(self.cases, Case):
             return [single(self.cases)]
@@ -113,6 +105,11 @@ class Job:
         return shlex.join(words + [word for option in changed.items() for word in option])
 
 
+def _examine_one(examine: Callable[[Case], Result], case: Case, announce: Callable[[str], None]) -> Result:
+    announce(case.id)
+    return examine(case)
+
+
 _sandbox = cache(lambda place: Sandbox(forks=place.forkable))
 
 
@@ -124,7 +121,7 @@ def run_job(job: Job) -> list[Result]:
             results.append(declined)
         else:
             for entry in _sandbox(examiner.place).run(job, job.settings.case_timeout):
-                results.append(_death(entry, job) if isinstance(entry, Died) else entry)
+                results.append(_death(entry, job) if isinstance(entry, Died) else Result(*entry))
             _add_scripts(results, job, examiner)
     except BaseException:
         results.append(Result(job.place, job.op, job.dtype, "output", "not_run"))
@@ -159,8 +156,8 @@ def _add_scripts(results: list[Result], job: Job, examiner: Examiner) -> None:
 
 
 def _death(death: Died, job: Job) -> Result:
-    _, case, check = death.during or (0, f"{job.op}/{job.dtype}", "output")
-    result = job.examiner().blank(check)
+    case = death.case or f"{job.op}/{job.dtype}"
+    result = job.examiner().blank(case.split("/")[2] if death.case else "output")
     result.verdict, result.cases, result.failed = death.verdict, 1, 1
     result.failures = [Failure(case, death.verdict, death.message)]
     return result

@@ -11,16 +11,17 @@ from pathlib import Path
 import pytest
 
 from opconform.commands.files import DEFAULT_OUT, claim_folder, import_test_files, test_files
+from opconform.commands.forks import Forks
 from opconform.harness import registry
 from opconform.harness.errors import UsageError
 from opconform.harness.op import get_op
-from opconform.harness.place import default_places, get_place, known_places
+from opconform.harness.place import default_places, get_place, known_places, spreads_workers
 from opconform.harness.recorder import Recorder
 from opconform.harness.request import validated
 from opconform.harness.settings import OPTIONS, Settings
 from opconform.reports.terminal import Progress, print_summary
 
-_OPS_FOR_ONE_WORKER = 2  # starting workers takes longer than checking this many
+_OPS_FOR_ONE_WORKER = 2  # starting xdist's workers takes longer than checking this many
 
 
 class Watcher(Recorder):
@@ -40,6 +41,7 @@ class Watcher(Recorder):
 
 
 def main(arguments: Namespace) -> int:
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # workers share the cores, so an idle thread must not spin
     given = {each.name: value for each in fields(Settings) if (value := getattr(arguments, each.name)) is not None}
     out = f"{DEFAULT_OUT}/rerun" if arguments.case else DEFAULT_OUT  # a rerun keeps the results that led to it
     if any(
@@ -52,9 +54,10 @@ def main(arguments: Namespace) -> int:
         settings = replace(settings, ops=_ops_of_libraries(settings.places))
     paths = test_files(arguments.paths, settings)
     claim_folder(settings.out)
+    forks, xdist_options = _workers(arguments, settings)
     with Progress() as progress:
         watcher = Watcher(settings, progress)
-        pytest.main(_pytest_arguments(arguments, settings, paths), plugins=[watcher])
+        pytest.main(_pytest_arguments(arguments, settings, paths, xdist_options), plugins=[watcher, Forks(forks)])
     if watcher.collection_errors:
         raise UsageError("the tests could not be loaded:\n" + "\n".join(watcher.collection_errors))
     if watcher.run is None:
@@ -76,14 +79,14 @@ def _ops_of_libraries(places: tuple[str, ...]) -> tuple[str, ...]:
     return ops
 
 
-def _pytest_arguments(arguments: Namespace, settings: Settings, files: list[Path]) -> list[str]:
+def _pytest_arguments(arguments: Namespace, settings: Settings, files: list[Path], xdist_options: list[str]) -> list[str]:
     """No configuration or plugin of the user's takes part, so a run means the same in any folder."""
     plugins = ["opconform.harness.plugin", "opconform.commands.quiet"]
     plugins += [f"no:{name}" for name in ("cacheprovider", "faulthandler", "logging", "warnings", "terminalprogress")]
     words = [f"--config-file={os.devnull}", "--disable-plugin-autoload", "--tb=short"]
-    if workers := _worker_options(arguments, settings):
+    if xdist_options:
         plugins.append("xdist.plugin")
-        words += [*workers, "--dist=worksteal", f"--max-worker-restart={sys.maxsize}"]
+        words += [*xdist_options, "--dist=worksteal", f"--max-worker-restart={sys.maxsize}"]
     words += [word for plugin in plugins for word in ("-p", plugin)]
     for flag, option in OPTIONS.items():
         value = getattr(settings, option["dest"])
@@ -98,19 +101,22 @@ def _pytest_arguments(arguments: Namespace, settings: Settings, files: list[Path
     return [*words, "--assert=plain", "--noconftest", "--pyargs", *(f"opconform.suites.{file.stem}" for file in files)]
 
 
-def _worker_options(arguments: Namespace, settings: Settings) -> list[str]:
+def _workers(arguments: Namespace, settings: Settings) -> tuple[int, list[str]]:
+    """How many forks share the tests, or else the options with which xdist starts workers."""
     if arguments.hosts:
         for host in arguments.hosts:
             if not re.match(r"(\d+\*)?(ssh=[^-]|popen)", host):
                 raise UsageError(f"--tx {host} must be ssh=HOST or popen, as in '4*ssh=gpu1//python=venv/bin/python'")
         if arguments.workers is not None:
             raise UsageError("-n does not go with --tx; give the workers of each host as in --tx '4*ssh=HOST'")
-        return [f"--tx={host}" for host in arguments.hosts]
-    workers = arguments.workers
-    if workers is None:
-        few = 0 < len(settings.ops) * len(settings.places) <= _OPS_FOR_ONE_WORKER and settings.level != "exhaustive"
-        workers = 1 if few else len(os.sched_getaffinity(0))
+        return 0, [f"--tx={host}" for host in arguments.hosts]
+    workers = len(os.sched_getaffinity(0)) if arguments.workers is None else arguments.workers
     if workers < 0:
         raise UsageError(f"-n {workers} must not be negative")
+    if not arguments.paths and all(get_place(name).forkable and not spreads_workers(name) for name in settings.places):
+        return workers, []
+    few = 0 < len(settings.ops) * len(settings.places) <= _OPS_FOR_ONE_WORKER and settings.level != "exhaustive"
+    if few and arguments.workers is None:
+        workers = 1
     # A user's test may call a kernel outside the sandbox, so it never runs in this process unless -n 0 asks for that.
-    return [f"-n{workers}"] if workers > (0 if arguments.paths else 1) else []
+    return 0, [f"-n{workers}"] if workers > (0 if arguments.paths else 1) else []

@@ -72,8 +72,6 @@ class Case:
         earlier: list[Array] = []
 
         def realize(name: str, value: Any) -> Any:
-            if type(value) is list:
-                return [realize(name, each) for each in value]
             if type(value) is not Data:
                 return value
             shape = (self.period,) if self.period and value.shape else value.shape
@@ -85,7 +83,10 @@ class Case:
                 earlier.append(array)
             return array
 
-        given = {name: realize(name, value) for name, value in self.arguments.items()}
+        given = {
+            name: [realize(name, each) for each in value] if type(value) is list else realize(name, value)
+            for name, value in self.arguments.items()
+        }
         if self.check == "errors" or self.refusal:
             return Call.unchecked(op, given)
         call = Call.bind(op, given)

@@ -1,16 +1,17 @@
 """One case on one place, from its data to its result."""
 
-from functools import cached_property, lru_cache
+import math
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 
 from opconform.harness.call import Call
 from opconform.harness.case import Case
-from opconform.harness.compare import BLOCK, Comparison, identical, same_values
+from opconform.harness.compare import identical, same_values
 from opconform.harness.dtypes import NAME, Array, DType
 from opconform.harness.errors import Nonconforming, Unsupported
-from opconform.harness.expectation import Expectation, Mismatch
+from opconform.harness.expectation import Mismatch
 from opconform.harness.explain import describe_fault, error_curve
 from opconform.harness.fills import binades
 from opconform.harness.invoke import Invocation, can_invoke, prepare
@@ -19,75 +20,10 @@ from opconform.harness.memory import SAME, lay_out
 from opconform.harness.op import Op
 from opconform.harness.place import Place
 from opconform.harness.results import Failure, Result
+from opconform.harness.sample import Sample
 from opconform.harness.selection import select, select_for
 from opconform.harness.settings import Settings
 from opconform.harness.traits import traits_of
-
-_MAX_DISTINCT_PERIODS = 8
-
-
-class Sample:
-    """A case's data and what it should give. Cases that differ only in how the call is made share one."""
-
-    def __init__(self, case: Case, op: Op, dtype: DType, seed: int, profile: str, traits: frozenset[str]) -> None:
-        self.case, self.profile, self.traits = case, profile, traits
-        self.short = case.build(op, dtype, seed)
-        self.call = case.lengthen(self.short)
-
-    @cached_property
-    def expectation(self) -> Expectation:
-        return Expectation(self.call, self.profile, self.traits, self.case.given)
-
-    @cached_property
-    def short_expectation(self) -> Expectation:
-        return Expectation(self.short, self.profile, self.traits) if self.case.period else self.expectation
-
-    def judge(self, outputs: tuple[Array, ...]) -> Comparison:
-        """Periodic outputs are judged a period at a time; anything amiss is then explained on the whole."""
-        if self.case.period and (periods := self._distinct_periods(outputs)):
-            try:
-                return max(map(self.short_expectation.judge, periods), key=lambda each: each.max_ulp)
-            except Nonconforming:
-                pass
-        elif self.call.op.is_elementwise and not self.case.given and (rest := self._not_correctly_rounded(outputs)):
-            try:
-                return Expectation(rest[0], self.profile, self.traits).judge(rest[1])
-            except Nonconforming:
-                pass
-        return self.expectation.judge(outputs)
-
-    def _not_correctly_rounded(self, outputs: tuple[Array, ...]) -> tuple[Call, tuple[Array]] | None:
-        """Of a long output, only these elements need their bound, which can cost far more than the reference."""
-        if len(outputs) != 1 or (got := outputs[0]).size < 2 * BLOCK or self.call.cotangents or got.itemsize > 8:
-            return None
-        right = self.expectation.rounded[0]
-        if got.dtype != right.dtype or any(
-            each.shape != got.shape for each in (right, *(x for _, x in self.call.arrays()))
-        ):
-            return None
-        differs = got.view(f"u{got.itemsize}") != right.view(f"u{got.itemsize}")
-        return self.call.map(lambda _, array: array[differs]), (got[differs],)
-
-    def _distinct_periods(self, outputs: tuple[Array, ...]) -> list[tuple[Array, ...]]:
-        period, shape = self.case.period, max(array.shape for _, array in self.call.arrays())
-        flat = [output.reshape(-1) for output in outputs]
-        if not outputs or any(output.shape != shape for output in outputs) or flat[0].size < 2 * period:
-            return []
-        starts = {0}
-        for each in flat:
-            if not identical(each[period:], each[:-period]):
-                words = np.ascontiguousarray(each).view(f"u{min(each.itemsize, 8)}").reshape(each.size, -1)
-                changes = np.flatnonzero((words[period:] != words[:-period]).any(axis=1))
-                starts.update(np.unique(changes // period + 1)[: _MAX_DISTINCT_PERIODS + 1].tolist())
-        if len(starts) > _MAX_DISTINCT_PERIODS:
-            return []
-
-        def window(each: Array, start: int) -> Array:
-            part = each[start * period : (start + 1) * period]
-            return np.concatenate([part, each[part.size : period]])
-
-        return [tuple(window(each, start) for each in flat) for start in starts]
-
 
 _sample = lru_cache(maxsize=4)(Sample)
 
@@ -132,7 +68,7 @@ class Examiner:
         except Nonconforming as fault:
             if isinstance(fault, Mismatch):
                 result.max_ulp, result.bound_share = fault.comparison.max_ulp, fault.comparison.bound_share
-                result.elements = fault.got.size
+                result.elements = math.prod(fault.shape)
             kind = "gradient" if case.check == "grad" and isinstance(fault, Mismatch) else fault.kind
             result.failures = [Failure(case.id, kind, describe_fault(fault, sample, self))]
         result.failed, result.tolerances = len(result.failures), case.given.tolerances if case.given else []

@@ -1,5 +1,6 @@
 """The one comparison that every result goes through. It works in blocks, so it needs constant extra memory."""
 
+import ctypes
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -10,6 +11,8 @@ from opconform.harness.bounds import CORRECTLY_ROUNDED, Allowed
 from opconform.harness.dtypes import Array, DType, Shape, float64, float_format, is_inexact, narrow
 
 BLOCK = 16384
+_memcmp = ctypes.CDLL(None).memcmp
+_memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 _TOP = np.array(2.0**1023)
 _EXPONENT = np.array(0x7FF << 52, np.uint64)
 
@@ -23,13 +26,15 @@ class Comparison:
     bound_share: float = 0.0  # the largest error, as a share of what was allowed there
 
 
-_SEVERITY = ("", "signed-zero", "accuracy", "special-value", "wrong-value")
+SEVERITY = ("", "signed-zero", "accuracy", "special-value", "wrong-value")
 
 
 def identical(first: Array, second: Array) -> bool:
     """Whether two arrays of one shape and dtype hold the same bits."""
     if first.size <= BLOCK or first.ndim == 0:
         return first.tobytes() == second.tobytes()
+    if first.flags.c_contiguous and second.flags.c_contiguous:
+        return first.nbytes == second.nbytes and not _memcmp(first.ctypes.data, second.ctypes.data, first.nbytes)
     if first.itemsize > 8:
         return identical(first.real, second.real) and identical(first.imag, second.imag)
     bits = f"u{first.itemsize}"
@@ -73,6 +78,11 @@ def _flatten(array: Array, shape: Shape) -> Array:
     return (array if array.shape == shape else np.broadcast_to(array, shape)).reshape(-1)
 
 
+def allowed_at(allowed: Allowed, shape: Shape, index: tuple[int, ...]) -> Allowed:
+    """What is allowed for one element of an output."""
+    return _each_array(allowed, lambda array: np.broadcast_to(array, shape)[index])
+
+
 def _select(allowed: Allowed, index: Any) -> Allowed:
     return _each_array(allowed, lambda array: array[index] if array.size > 1 else array)
 
@@ -96,7 +106,7 @@ def _judge(got: Array, want: Array, allowed: Allowed, flushes: bool, result: Com
         for other in allowed.also:
             wrong &= got != other
         indices = np.flatnonzero(wrong if allowed.free is None else wrong & np.logical_not(allowed.free))
-        return _record(result, start + indices, np.full(indices.size, len(_SEVERITY) - 1))
+        return _record(result, start + indices, np.full(indices.size, len(SEVERITY) - 1))
     if got.dtype.kind != "c":
         indices, severity = _judge_floats(got, want, allowed, flushes, result)
     else:
@@ -134,8 +144,8 @@ def _is_plainly_within_budget(got: Array, want: Array, allowed: Allowed, result:
 
 def _record(result: Comparison, indices: Array, severity: Array) -> None:
     result.wrong += indices.size
-    if indices.size and severity.max() > _SEVERITY.index(result.kind):
-        result.first, result.kind = int(indices[severity.argmax()]), _SEVERITY[severity.max()]
+    if indices.size and severity.max() > SEVERITY.index(result.kind):
+        result.first, result.kind = int(indices[severity.argmax()]), SEVERITY[severity.max()]
 
 
 _NONE = np.zeros(0, int)
@@ -224,7 +234,7 @@ def _conforms(got: Array, want: Array, allowed: Allowed, flushes: bool) -> Array
 
 
 def _severity(got: Array, want: Array, error: Array, dtype: DType) -> Array:
-    """Indices into _SEVERITY. An error that leaves a third of the digits is one of accuracy."""
+    """Indices into SEVERITY. An error that leaves a third of the digits is one of accuracy."""
     limits = float_format(dtype)
     special = ~(np.abs(got) <= limits.max) | ~(np.abs(want) <= limits.max)
     return np.select(

@@ -1,18 +1,19 @@
 """What a call should give, and whether a place's outputs are that."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from opconform.harness.bounds import Allowed, Trial
 from opconform.harness.call import Call, as_tuple
-from opconform.harness.compare import Comparison, compare, identical
+from opconform.harness.compare import Comparison, allowed_at, compare, identical
 from opconform.harness.differences import finite_differences, kernel_differences
-from opconform.harness.dtypes import Array, float_format, is_inexact, narrow, wider
+from opconform.harness.dtypes import Array, Shape, float_format, is_inexact, narrow, wider
 from opconform.harness.errors import Nonconforming
 from opconform.harness.estimate import algorithms
 from opconform.harness.shapes import Spec, sum_to_shape
@@ -32,7 +33,7 @@ class Given:
     ignored: tuple[int, ...] = ()
     cotangents: tuple[Any, ...] = ()
 
-    @property
+    @cached_property
     def tolerances(self) -> list[str]:
         values = {"atol": self.atol, "rtol": self.rtol, "max_relative_error": self.max_relative_error}
         return [f"{name}={value}" for name, value in values.items() if value is not None]
@@ -46,18 +47,35 @@ class Given:
         return (self.atol or 0) + (self.rtol or 0) * size + (self.max_relative_error or 0) * size.max(initial=0)
 
 
+_NOTHING_GIVEN = Given()
+
+
 class Mismatch(Nonconforming):
-    """Some elements of one output are wrong."""
+    """Some elements of one output are wrong. `got`, `want` and `allowed` are those of the first, as 0-d arrays."""
 
     def __init__(self, output: int, comparison: Comparison, got: Array, want: Array, allowed: Allowed) -> None:
-        super().__init__(comparison.kind, f"{comparison.wrong} of {got.size} elements are wrong")
-        self.output, self.comparison, self.got, self.want, self.allowed = output, comparison, got, want, allowed
-        self.index = tuple(map(int, np.unravel_index(comparison.first, got.shape)))  # of the first wrong element
+        super().__init__(comparison.kind, "")
+        self.output, self.comparison, self.shape = output, comparison, got.shape
+        index = self.index
+        self.got, self.want = np.array(got[index]), np.array(want[index])
+        self.allowed = allowed_at(allowed, self.shape, index)
+
+    @property
+    def index(self) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(self.comparison.first, self.shape)))
+
+    def within(self, shape: Shape, first: int, wrong: int) -> Self:
+        """Place a fault that was found in a part of an output within the whole."""
+        self.shape, self.comparison.first, self.comparison.wrong = shape, first, wrong
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.comparison.wrong} of {math.prod(self.shape)} elements are wrong"
 
 
-def widen(call: Call) -> Call:
+def _widened(call: Call) -> Call:
     wide_dtype = call.op.wide_dtype if call.cotangents is None else wider
-    return call.with_arrays_for_scalars().map(lambda _, array: array.astype(wide_dtype(array.dtype), copy=False))
+    return call.map(lambda _, array: array.astype(wide_dtype(array.dtype), copy=False))
 
 
 def evaluate(call: Call) -> tuple[Array, ...]:
@@ -75,16 +93,14 @@ class Expectation:
     def __init__(
         self, call: Call, profile: str = "default", traits: frozenset[str] = frozenset(), given: Given | None = None
     ):
-        self.call, self.profile, self.given = call, profile, given or Given()
-        self.traits = {"ieee": traits - {"flushes_subnormals"}, "fast": traits | {"flushes_subnormals"}}.get(
-            profile, traits
-        )
-        self.specs: tuple[Spec, ...] = as_tuple(call.specs())
+        self.call, self.profile, self.given = call, profile, given or _NOTHING_GIVEN
+        self.traits = _under_profile(traits, profile)
         promoted = call.with_arrays_for_scalars()
+        self.specs: tuple[Spec, ...] = as_tuple(promoted.specs())
         if len({array.dtype for _, array in promoted.arrays()}) > 1:
             dtype = promoted.dtype()
             promoted = promoted.map(lambda name, x: x.astype(dtype) if name in call.op.data_operands else x)
-        self.promoted, self.wide = promoted, widen(promoted)
+        self.promoted, self.wide = promoted, _widened(promoted)
 
     @cached_property
     def _differences(self) -> list[tuple[Array, Array]]:
@@ -223,6 +239,11 @@ class Expectation:
             return Expectation(call, self.profile, self.traits, replace(self.given, outputs=()))
 
         return [flushing(chosen) for size in sizes for chosen in combinations(names, size)]
+
+
+@cache
+def _under_profile(traits: frozenset[str], profile: str) -> frozenset[str]:
+    return {"ieee": traits - {"flushes_subnormals"}, "fast": traits | {"flushes_subnormals"}}.get(profile, traits)
 
 
 def _flush(array: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from opconform.harness.bounds import CORRECTLY_ROUNDED
 from opconform.harness.call import Call
 from opconform.harness.case import Case
 from opconform.harness.compare import ulp
-from opconform.harness.dtypes import FLOAT, Array, DType, is_inexact, narrow
+from opconform.harness.dtypes import FLOAT, Array, is_inexact, narrow
 from opconform.harness.errors import Nonconforming, Unsupported
 from opconform.harness.expectation import Expectation, Mismatch
+from opconform.harness.sample import Sample
 
 if TYPE_CHECKING:
-    from opconform.harness.checks import Examiner, Sample
+    from opconform.harness.checks import Examiner
 
 MAX_MESSAGE = 1000  # characters; some frameworks raise with pages of stack
 _CURVE_POINTS = 48
@@ -26,15 +28,15 @@ def describe_fault(fault: Nonconforming, sample: Sample, examiner: Examiner) -> 
     if not isinstance(fault, Mismatch):
         return "\n".join([str(fault).strip()[:MAX_MESSAGE], f"  {_arguments(call)}", *notes])
     index = fault.index
-    name = sample.expectation.output_name(fault.output)
-    element = one_element(call, index, fault.got.shape)
-    got, want = fault.got[index], narrow(np.asarray(fault.want[index]), fault.got.dtype)
+    name = sample.short_expectation.output_name(fault.output)
+    element = one_element(call, index, fault.shape)
+    got, want = fault.got, narrow(fault.want, fault.got.dtype)
     lines = [
         f"{fault}; the first is {name}[{', '.join(map(str, index))}]",
         f"  {_arguments(element or call)}",
-        f"  got {_show(got)}, want {_show(want)} ({_bound(fault, index)})",
+        f"  got {_show(got)}, want {_show(want)} ({_bound(fault)})",
     ]
-    if element and fault.got.size > 1 and not notes and _passes(element, sample, examiner):
+    if element and math.prod(fault.shape) > 1 and not notes and _passes(element, sample, examiner):
         lines.append("the same values pass at length 1")
     return "\n".join(lines + notes)
 
@@ -74,26 +76,18 @@ def _show(value: Any) -> str:
     return f"{value.dtype}{list(value.shape)} [{', '.join(items)}]"
 
 
-def _bound(fault: Mismatch, index: tuple[int, ...]) -> str:
-    dtype, want, allowed = fault.got.dtype, np.asarray(fault.want[index]), fault.allowed
+def _bound(fault: Mismatch) -> str:
+    dtype, want, allowed = fault.got.dtype, fault.want, fault.allowed
     if not is_inexact(dtype) or not np.isfinite(want):
         return "exact"
-    slack, ulps = (
-        np.broadcast_to(each, fault.got.shape)[index]
-        for each in (0 if allowed.slack is None else allowed.slack, allowed.ulps)
-    )
-    spacing = _spacing(want, dtype)
-    limit = float(ulps + np.fmax(slack, 0) / spacing)
+    spacing = ulp(np.asarray(np.abs(want), np.float64), dtype)
+    limit = float(allowed.ulps + np.fmax(allowed.slack or 0, 0) / spacing)
     if limit == CORRECTLY_ROUNDED:
         return "exact"
-    error = float(np.abs(np.asarray(fault.got[index]).astype(want.dtype) - want) / spacing)
+    error = float(np.abs(fault.got.astype(want.dtype) - want) / spacing)
     if not np.isfinite(error):
         return "finite"
     return f"off by {error:.3g} ULP, where {limit:.3g} are allowed"
-
-
-def _spacing(values: Array, dtype: DType) -> Array:
-    return ulp(np.asarray(np.abs(values), np.float64), dtype)
 
 
 def error_curve(expectation: Expectation, outputs: tuple[Array, ...]) -> list[list[float]]:

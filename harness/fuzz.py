@@ -29,7 +29,8 @@ Choice = TypeVar("Choice")
 EXAMPLES = {"quick": 3, "standard": 9, "exhaustive": 500}
 MAX_SHRINKS = 150
 TAPE_BYTES = 48
-_SIZES = sorted([*range(1, 8), *range(1, 20), 23, 24, 29, 31, 33, 40, 47, 48, 61, 66, 96, 100, 130, 200, 260, 515, 1030])
+_SIZES = [*sorted([*range(1, 8), *range(1, 20)]), 23, 24, 29, 31, 33, 40, 47, 48, 61, 66, 96, 100, 130, 200, 260]
+_SIZES += [515, 1030]
 _VIEWS = [view for view in VIEWS if view != "broadcast"]
 
 

@@ -15,11 +15,9 @@ from opconform.harness.shapes import Spec
 
 def map_data(arguments: Mapping[str, Any], change: Callable[[Data], Any]) -> dict[str, Any]:
     def visit(value: Any) -> Any:
-        if type(value) is list:
-            return [visit(each) for each in value]
         return change(value) if type(value) is Data else value
 
-    return {name: visit(value) for name, value in arguments.items()}
+    return {name: list(map(visit, value)) if type(value) is list else visit(value) for name, value in arguments.items()}
 
 
 def resized(arguments: Mapping[str, Any], lengths: Mapping[int, int]) -> dict[str, Any]:

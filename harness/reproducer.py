@@ -53,7 +53,7 @@ class _Probe:
             pass
         except Mismatch as fault:
             kind = "gradient" if case.check == "grad" else fault.kind
-            journal.write(Seen(kind, "", element_assertion(fault), one_element(self.call, fault.index, fault.got.shape)))
+            journal.write(Seen(kind, "", element_assertion(fault), one_element(self.call, fault.index, fault.shape)))
         except Nonconforming as fault:
             assertion = ""
             if fault.kind in ("shape", "dtype", "wrong-value"):

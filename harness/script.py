@@ -33,7 +33,7 @@ def element_assertion(fault: Mismatch) -> str:
     """That the first wrong element is what the op's rule allows."""
     value = f"value = got[{fault.output}][{', '.join(map(str, fault.index)) or '()'}]"
     if not is_inexact(fault.got.dtype):
-        return f"{value}.item()\nassert value == {fault.want[fault.index].item()}, value"
+        return f"{value}.item()\nassert value == {fault.want.item()}, value"
     if fault.got.dtype.kind != "c":
         return f"{value}.item()\n{_part_assertion('value', np.real, fault)}"
     parts = [_part_assertion(f"value.{part.__name__}", part, fault) for part in (np.real, np.imag)]
@@ -41,15 +41,11 @@ def element_assertion(fault: Mismatch) -> str:
 
 
 def _part_assertion(name: str, part: Callable[[Any], Any], fault: Mismatch) -> str:
-    def there(values: Any) -> Any:
-        return np.broadcast_to(values, fault.got.shape)[fault.index]
-
-    dtype, wants = part(fault.got).dtype, part(fault.want)
-    wants = wants if wants.dtype.char in "dg" else wants.astype(float64)
-    low = high = want = there(wants)
+    dtype, want = part(fault.got).dtype, part(fault.want)
+    low = high = want = want if want.dtype.char in "dg" else want.astype(float64)
     if np.isfinite(want):
-        spread, (least, most) = there(margin(wants, fault.allowed, dtype)), fault.allowed.within or (-np.inf, np.inf)
-        low, high = np.fmax(want - spread, there(least)), np.fmin(want + spread, there(most))
+        spread, (least, most) = margin(want, fault.allowed, dtype), fault.allowed.within or (-np.inf, np.inf)
+        low, high = np.fmax(want - spread, least), np.fmin(want + spread, most)
     low, high, want = (float(narrow(np.asarray(each), dtype)) for each in (low, high, want))
     if np.isnan(want):
         test = f"np.isnan({name})"

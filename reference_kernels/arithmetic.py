@@ -1,6 +1,8 @@
 """Arithmetic. Integers wrap; real sums and products are correctly rounded."""
 
+from bisect import bisect
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from opconform.harness.dtypes import (
     ORDERED,
     REAL,
     Array,
+    DType,
     double,
     float_format,
     is_inexact,
@@ -148,8 +151,23 @@ def fmod(x: Operand, y: Operand) -> Any:
 def _integer_power_is_undefined(x: Array, y: Array) -> Any:
     if is_inexact(x.dtype):
         return False
-    limits, power = np.iinfo(x.dtype), np.float_power(x.astype(np.longdouble), np.minimum(y, 64 + y % 2))
-    return (y < 0) | (power < limits.min) | (power > limits.max)
+    (least, most), exponent = _bases_in_range(x.dtype), np.clip(y, 0, 64)
+    return (y < 0) | (x < least[exponent]) | (x > most[exponent])
+
+
+@cache
+def _bases_in_range(dtype: DType) -> tuple[Array, Array]:
+    """For each exponent up to 64, the least and the greatest base whose power the dtype holds."""
+    limits = np.iinfo(dtype)
+
+    def furthest(end: int, exponent: int) -> int:
+        if exponent < 2 or not end:
+            return end
+        bases = range(0, 2**33 if end > 0 else -(2**33), 1 if end > 0 else -1)
+        return bases[bisect(bases, False, key=lambda base: not limits.min <= base**exponent <= limits.max) - 1]
+
+    least, most = (np.array([furthest(end, n) for n in range(65)], dtype) for end in (limits.min, limits.max))
+    return least, most
 
 
 def _pow_gradient(g: Array, x: Array, y: Array) -> Any:

@@ -14,7 +14,7 @@ from opconform.harness.call import Call
 from opconform.harness.compare import ulp
 from opconform.harness.differences import finite_differences
 from opconform.harness.dtypes import FLOAT, INT, complex128, float32, float64, narrow
-from opconform.harness.expectation import Expectation, evaluate, widen
+from opconform.harness.expectation import Expectation, evaluate
 from opconform.suites.elementwise_fills import landmarks
 
 
@@ -161,7 +161,9 @@ def test_an_analytic_gradient_matches_finite_differences(name):
     case = opconform.Case("grad", arguments | ({"dtype": "float64"} if name == "astype" else {}), id=name)
     call = case.build(op, float64, seed=0)
     compared = 0
-    for analytic, (numeric, error) in zip(Expectation(call).wants, finite_differences(widen(call)), strict=True):
+    for analytic, (numeric, error) in zip(
+        Expectation(call).wants, finite_differences(Expectation(call).wide), strict=True
+    ):
         defined = np.isfinite(evaluate(Call(op, call.arguments))[0]) & np.isfinite(numeric)
         assert (np.abs(analytic - numeric) <= error + 1e-12)[defined].all()
         compared += np.count_nonzero(defined & (error < 1e-6))

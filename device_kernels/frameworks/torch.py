@@ -181,7 +181,7 @@ def place(device: str) -> Place:
         traits=TRAITS + ("nondeterministic",) * (kind != "cpu"),
         dtypes={name: set(ALL) - {np.dtype("uint8")} for name in ("all", "any")},  # documented to give uint8, not bool
         libraries=dict.fromkeys(EXPRESSIONS, "torch"),
-        to_device=lambda array: _to_device(array, device),
+        to_device=partial(_to_device, torch.device(device)),
         to_host=_to_host,
         synchronize=synchronize,
         healthy=lambda: _is_healthy(synchronize),
@@ -206,11 +206,17 @@ def _with_forward_strides(array: Array) -> Array:
     return array if min(array.strides, default=0) >= 0 else array.copy()
 
 
-def _to_device(array: Array, device: str) -> Any:
+def _to_device(device: Any, array: Array) -> Any:
+    if array.base is None and array.flags.c_contiguous and array.size:
+        return _shared(array).to(device)
     buffer, offset, shape, strides = split_view(_with_forward_strides(array))
-    whole = torch.from_numpy(buffer.view(np.int16) if array.dtype == bfloat16 else buffer)
-    whole = whole.view(torch.bfloat16) if array.dtype == bfloat16 else whole
-    return whole.to(device).as_strided(shape, strides, offset)
+    return _shared(buffer).to(device).as_strided(shape, strides, offset)
+
+
+def _shared(array: Array) -> Any:
+    if array.dtype == bfloat16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 def _to_host(tensor: Any) -> Array:

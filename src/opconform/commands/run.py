@@ -1,5 +1,6 @@
 """`opconform run`: a pytest session over the suites, shown as a progress bar and a summary."""
 
+import gc
 import os
 import re
 import shlex
@@ -22,6 +23,7 @@ from opconform.harness.settings import OPTIONS, Settings
 from opconform.reports.terminal import Progress, print_summary
 
 _OPS_FOR_ONE_WORKER = 2  # starting xdist's workers takes longer than checking this many
+_NEEDLESS_PLUGINS = "cacheprovider faulthandler logging warnings terminalprogress unraisableexception threadexception"
 
 
 class Watcher(Recorder):
@@ -54,6 +56,7 @@ def main(arguments: Namespace) -> int:
         settings = replace(settings, ops=_ops_of_libraries(settings.places))
     paths = test_files(arguments.paths, settings)
     claim_folder(settings.out)
+    gc.freeze()  # a framework's modules are many objects, which every full collection would walk
     forks, xdist_options = _workers(arguments, settings)
     with Progress() as progress:
         watcher = Watcher(settings, progress)
@@ -79,10 +82,12 @@ def _ops_of_libraries(places: tuple[str, ...]) -> tuple[str, ...]:
     return ops
 
 
-def _pytest_arguments(arguments: Namespace, settings: Settings, files: list[Path], xdist_options: list[str]) -> list[str]:
+def _pytest_arguments(
+    arguments: Namespace, settings: Settings, files: list[Path], xdist_options: list[str]
+) -> list[str]:
     """No configuration or plugin of the user's takes part, so a run means the same in any folder."""
     plugins = ["opconform.harness.plugin", "opconform.commands.quiet"]
-    plugins += [f"no:{name}" for name in ("cacheprovider", "faulthandler", "logging", "warnings", "terminalprogress")]
+    plugins += [f"no:{name}" for name in _NEEDLESS_PLUGINS.split()]
     words = [f"--config-file={os.devnull}", "--disable-plugin-autoload", "--tb=short"]
     if xdist_options:
         plugins.append("xdist.plugin")

@@ -1,5 +1,6 @@
 """`opconform report`."""
 
+import gc
 from argparse import Namespace
 from pathlib import Path
 
@@ -16,6 +17,15 @@ DEFAULT_OUT = "opconform-report"
 
 
 def main(arguments: Namespace) -> int:
+    gc.disable()  # large results are a million objects and no garbage, and searching them takes two fifths of the time
+    try:
+        _report(arguments)
+    finally:
+        gc.enable()
+    return 0
+
+
+def _report(arguments: Namespace) -> None:
     files = [_file(Path(each)) for each in arguments.results]
     inputs = [file for file in files if file.name != benchmarks.FILE_NAME]
     run = merge_runs([Run.load(file) for file in inputs]) if inputs else None
@@ -32,7 +42,6 @@ def main(arguments: Namespace) -> int:
         elif len(inputs) > 1:
             lines.append(f"the merged results are not saved, since {results.FILE_NAME} there is one of the inputs")
     print_lines([*lines, location(out)])
-    return 0
 
 
 def _file(path: Path) -> Path:

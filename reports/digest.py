@@ -8,7 +8,7 @@ from typing import Any
 
 from opconform.harness.results import KINDS, NONCONFORMING, Failure, Result, Run, describe_failure, worst
 from opconform.harness.traits import TRAITS
-from opconform.reports.text import counted, excerpt, listed, one_line
+from opconform.reports.text import counted, excerpt, last_line, listed, one_line
 
 SHORT_DTYPES = {
     "bool": "b",
@@ -40,20 +40,17 @@ def failures_of(result: Result) -> list[Failure]:
 
 def describe(result: Result, failure: Failure) -> str:
     """A failure in the usual form, safe to show and of bounded length."""
-    shown = replace(
-        failure,
-        case=one_line(failure.case, 1000),
-        kind=one_line(failure.kind),
-        message=excerpt(failure.message),
-        rerun=excerpt(failure.rerun, width=2000),
-    )
-    return describe_failure(replace(result, place=one_line(result.place)), shown)
+    case, kind = one_line(failure.case, 1000), one_line(failure.kind)
+    shown = Failure(case, kind, excerpt(failure.message), excerpt(failure.rerun, width=2000))
+    return describe_failure(Result(one_line(result.place), result.op, result.dtype, result.check), shown)
 
 
 def describe_problems(alike: list[dict[str, str]]) -> str:
-    first, others = alike[0], [one_line(problem["source"]) for problem in alike[1:]]
-    lines = excerpt(first["message"], lines=30).split("\n") + [f"like it: {listed(others, 2)}"] * bool(others)
-    return "\n  ".join([f"PROBLEM {one_line(first['source'])}", *lines])
+    first, *others = (one_line(problem["source"]) for problem in alike)
+    lines = [f"PROBLEM {first}", *excerpt(alike[0]["message"], lines=30).split("\n")]
+    if others:
+        lines.append(f"like it: {listed(others, 2)}")
+    return "\n  ".join(lines)
 
 
 @dataclass
@@ -122,12 +119,8 @@ class Column:
             return "not_run", f"was checked only in shard {listed(sorted(self.facts['shards']), 8)}"
         if self.problems:
             return "not_run", f"fails no case, but the run has {counted(self.problems, 'problem')}"
-        where = " where it is supported" * bool(self.verdicts["unsupported"])
-        return (
-            ("known", f"conforms{where}, but for known failures")
-            if self.verdicts["known"]
-            else ("pass", f"conforms{where}")
-        )
+        words = "conforms where it is supported" if self.verdicts["unsupported"] else "conforms"
+        return ("known", f"{words}, but for known failures") if self.verdicts["known"] else ("pass", words)
 
 
 @dataclass
@@ -136,7 +129,7 @@ class Group:
 
     op: str
     kind: str
-    failures: list[tuple[Result, Failure]] = field(default_factory=list)
+    failures: list[tuple[Result, Failure]]
 
     @cached_property
     def example(self) -> tuple[Result, Failure]:
@@ -206,7 +199,7 @@ class Digest:
         """Those that end in the same line stand together: one broken import can fail a thousand tests."""
         alike = defaultdict(list)
         for problem in self.run.problems:
-            alike[problem["message"].strip().rpartition("\n")[2]].append(problem)
+            alike[last_line(problem["message"])].append(problem)
         return list(alike.values())
 
     @cached_property
@@ -220,8 +213,8 @@ class Digest:
 
 
 def _grouped(failures: Iterable[tuple[Result, Failure]]) -> list[Group]:
-    groups: dict[tuple[str, str], Group] = {}
+    alike = defaultdict(list)
     for result, failure in failures:
-        key = result.op, failure.kind
-        groups.setdefault(key, Group(*key)).failures.append((result, failure))
-    return sorted(groups.values(), key=lambda group: (rank(group.kind, KINDS), -len(group.failures), group.op))
+        alike[result.op, failure.kind].append((result, failure))
+    groups = [Group(op, kind, members) for (op, kind), members in alike.items()]
+    return sorted(groups, key=lambda group: (rank(group.kind, KINDS), -len(group.failures), group.op))

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from opconform.harness.results import KINDS, NONCONFORMING, Result
 from opconform.reports.digest import SETTINGS, Digest, describe, failures_of, rank
-from opconform.reports.text import VERDICT_WORDS, counted, excerpt, listed, one_line
+from opconform.reports.text import VERDICT_WORDS, counted, excerpt, last_line, listed, one_line
 
 SHOWN = 3  # failures in one test
 # What did not run is an error, as it is for the exit status. A known failure is skipped, as pytest's xfail is.
@@ -28,7 +28,7 @@ def render(digest: Digest) -> bytes:
         suite = SubElement(root, "testsuite", name="problems")
         for problem in digest.run.problems:
             test = SubElement(suite, "testcase", classname="problems", name=one_line(problem["source"]))
-            error = SubElement(test, "error", message=one_line(problem["message"].strip().rpartition("\n")[2]))
+            error = SubElement(test, "error", message=one_line(last_line(problem["message"])))
             error.text = excerpt(problem["message"], lines=60)
     for element in (root, *root):
         tags = Counter(each.tag for each in element.iter())
@@ -45,8 +45,9 @@ def _test(result: Result) -> Element:
         failures = sorted((f for f in failures_of(result) if not f.known), key=lambda f: rank(f.kind, KINDS))
         message = f"{result.failed:,} of {counted(result.cases, 'case')} failed: {one_line(failures[0].message)}"
         outcome = SubElement(test, _TAGS[result.verdict], type=_name(failures[0].kind), message=message)
-        more = [f"and {len(failures) - SHOWN:,} more"] * (len(failures) > SHOWN)
-        outcome.text = "\n\n".join([describe(result, failure) for failure in failures[:SHOWN]] + more)
+        outcome.text = "\n\n".join(describe(result, failure) for failure in failures[:SHOWN])
+        if len(failures) > SHOWN:
+            outcome.text += f"\n\nand {len(failures) - SHOWN:,} more"
     elif result.verdict != "pass":
         reasons = list(dict.fromkeys(failure.known for failure in failures_of(result) if failure.known))
         words = [VERDICT_WORDS[result.verdict], listed(reasons, SHOWN) or result.reason]

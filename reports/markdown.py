@@ -23,7 +23,9 @@ def render(digest: Digest) -> str:
 
 
 def render_diff(diff: Diff) -> str:
-    blocks = [f"## opconform: {diff.summary}", *[_bullets(diff.notes)] * bool(diff.notes)]
+    blocks = [f"## opconform: {diff.summary}"]
+    if diff.notes:
+        blocks.append(_bullets(diff.notes))
     for heading, lines in diff.sections():
         blocks += [f"### {heading}", _bullets([line for line, _ in lines])]
         blocks += [_fenced(example) for _, example in lines[:EXAMPLES] if example]

@@ -57,8 +57,9 @@ def _link(result: Result, failure: Failure) -> str:
 
 
 def _severity(kind: str) -> str:
-    place = rank(kind, KINDS)
-    return "grave" if place <= KINDS.index("wrong-value") else "mild" if place >= KINDS.index("accuracy") else ""
+    if rank(kind, KINDS) <= KINDS.index("wrong-value"):
+        return "grave"
+    return "mild" if rank(kind, KINDS) >= KINDS.index("accuracy") else ""
 
 
 def _short(dtypes: Sequence[str]) -> str:
@@ -98,21 +99,7 @@ def _data(digest: Digest) -> dict[str, Any]:
     cells = [(column.name, *key, cell) for column in digest.columns.values() for key, cell in column.cells.items()]
     shown = _shown_failures([cell for *_, cell in cells])
     rows = [
-        [
-            *(strings[word] for word in (place, op, dtype, cell.verdict)),
-            [
-                [
-                    *(strings[each.check], strings[each.verdict], each.cases, each.failed, each.unsupported),
-                    *(_rounded(each.max_ulp), _rounded(each.bound_share), strings[each.reason[:1000]]),
-                ]
-                for each in cell.results
-            ],
-            [[strings[word] for word in cell.distinct(name)] for name in ("kernel", "library")],
-            [strings[word] for word in dict.fromkeys(word for each in cell.results for word in each.tolerances)],
-            [[strings[kind], count] for kind, count in Counter(each.kind for _, each in cell.failures).items()],
-            [[strings[word] for word in words] for words in failures],
-            [[_rounded(x), _rounded(y)] for x, y in next((r.error_curve for r in cell.results if r.error_curve), [])],
-        ]
+        [strings[place], strings[op], strings[dtype], *_cell_row(cell, failures, strings)]
         for (place, op, dtype, cell), failures in zip(cells, shown, strict=True)
     ]
     return {
@@ -126,8 +113,30 @@ def _data(digest: Digest) -> dict[str, Any]:
     }
 
 
+def _cell_row(cell: Cell, failures: list[tuple[str, ...]], strings: _Strings) -> list[Any]:
+    tolerances = dict.fromkeys(word for result in cell.results for word in result.tolerances)
+    kinds = Counter(failure.kind for _, failure in cell.failures)
+    curve = next((result.error_curve for result in cell.results if result.error_curve), [])
+    return [
+        strings[cell.verdict],
+        [_check_row(result, strings) for result in cell.results],
+        [[strings[word] for word in cell.distinct(name)] for name in ("kernel", "library")],
+        [strings[word] for word in tolerances],
+        [[strings[kind], count] for kind, count in kinds.items()],
+        [[strings[word] for word in words] for words in failures],
+        [[_rounded(x), _rounded(y)] for x, y in curve],
+    ]
+
+
+def _check_row(result: Result, strings: _Strings) -> list[float]:
+    counts = result.cases, result.failed, result.unsupported
+    errors = _rounded(result.max_ulp), _rounded(result.bound_share)
+    return [strings[result.check], strings[result.verdict], *counts, *errors, strings[result.reason[:1000]]]
+
+
 def _rounded(value: float) -> float:
-    return 0 if not value else float(f"{value:.3g}") if abs(value) < 1e308 else value
+    """Rounding near the largest float would give infinity, and 0 is shorter than 0.0."""
+    return float(f"{value:.3g}") if 0 < abs(value) < 1e308 else value or 0
 
 
 def _shown_failures(cells: list[Cell]) -> list[list[tuple[str, ...]]]:
@@ -145,7 +154,8 @@ def _shown_failures(cells: list[Cell]) -> list[list[tuple[str, ...]]]:
         script = failure.script if len(failure.script) <= _MAX_SCRIPT else ""
         words = (failure.case, failure.kind, excerpt(failure.message, 40, 1000), failure.rerun, script, failure.known)
         encoded = json.dumps(words)
-        if (room := room - len(encoded) - 5 * encoded.count("<")) < 0:
+        room -= len(encoded) + 5 * encoded.count("<")  # which the page spells \u003c
+        if room < 0:
             break
         shown[index].append(words)
     return shown

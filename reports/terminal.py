@@ -1,21 +1,25 @@
 """The progress bar and the summary in a terminal."""
 
+from __future__ import annotations
+
 import sys
 import textwrap
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from opconform.harness.results import Run
-from opconform.reports.diff import Diff
 from opconform.reports.digest import SHORT_DTYPES, Column, Digest, describe, describe_problems
 from opconform.reports.text import VERDICT_WORDS, counted, listed, one_line, percent, tallied
+
+if TYPE_CHECKING:
+    from opconform.reports.diff import Diff
 
 MARKS = {"pass": ".", "known": "k", "fail": "F", "crash": "C", "timeout": "T", "not_run": "?", "unsupported": "-"}
 STYLES = {"pass": "green", "known": "yellow", "not_run": "magenta", "unsupported": "dim"}
@@ -77,9 +81,8 @@ def print_lines(lines: Iterable[Text | str]) -> None:
 def print_summary(run: Run, out: Path) -> None:
     digest = Digest(run)
     matrices = [line for column in digest.columns.values() for line in _matrix(digest, column)]
-    print_lines(
-        [*matrices, *_failures(digest), *_problems(digest), *_concessions(digest), *totals(digest), location(out)]
-    )
+    findings = [*_failures(digest), *_problems(digest), *_concessions(digest)]
+    print_lines([*matrices, *findings, *totals(digest), location(out)])
 
 
 def print_diff(diff: Diff) -> None:
@@ -87,7 +90,9 @@ def print_diff(diff: Diff) -> None:
     for heading, changes in diff.sections():
         lines.append(Text(heading, "bold"))
         for index, (line, example) in enumerate(changes):
-            lines += [f"  {line}", *[Text(textwrap.indent(example, "    "), "dim")] * (bool(example) and index < SHOWN)]
+            lines.append(f"  {line}")
+            if example and index < SHOWN:
+                lines.append(Text(textwrap.indent(example, "    "), "dim"))
         lines.append("")
     lines += [f"{problem}\n" for problem in diff.problems]
     print_lines([*lines, Text(diff.summary, STYLES["fail" if diff.regressions else "pass"])])
@@ -120,9 +125,7 @@ def _matrix(digest: Digest, column: Column) -> Iterator[Text | str]:
 
 def _failures(digest: Digest) -> Iterator[Text | str]:
     for group in digest.groups[:SHOWN]:
-        title, _, details = describe(*group.example).partition("\n")
-        yield Text(title, STYLES["fail"])
-        yield details
+        yield from _titled(describe(*group.example))
         if len(group.failures) > 1:
             yield Text(_wrapped(f"like it: {counted(len(group.failures), 'case')} in {group.spread}"), "dim")
         yield ""
@@ -135,8 +138,7 @@ def _failures(digest: Digest) -> Iterator[Text | str]:
 
 def _problems(digest: Digest) -> Iterator[Text | str]:
     for alike in digest.problems[:SHOWN]:
-        title, _, details = describe_problems(alike).partition("\n")
-        yield from (Text(title, STYLES["fail"]), details, "")
+        yield from (*_titled(describe_problems(alike)), "")
     if rest := sum(map(len, digest.problems[SHOWN:])):
         yield f"{counted(rest, 'more problem')}, all in the HTML report\n"
 
@@ -169,6 +171,11 @@ def totals(digest: Digest) -> Iterator[Text | str]:
 
 def location(out: Path) -> str:
     return f"report: {one_line(str(out / 'report.html'), 4096)}"
+
+
+def _titled(description: str) -> tuple[Text, str]:
+    title, _, details = description.partition("\n")
+    return Text(title, STYLES["fail"]), details
 
 
 def _wrapped(text: str, indent: str = "  ") -> str:

@@ -38,16 +38,23 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    line = " ".join(printable(text).split())
-    return line if len(line) <= limit else f"{line[: limit - 3]}..."
+    return _clipped(" ".join(printable(text).split()), limit)
+
+
+def last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]
 
 
 def excerpt(text: str, lines: int = 14, width: int = 400) -> str:
     """The start and the end of a long text: a traceback says most at its end."""
-    kept = [line if len(line) <= width else f"{line[: width - 3]}..." for line in printable(text).split("\n")]
+    kept = [_clipped(line, width) for line in printable(text).split("\n")]
     if len(kept) > lines + 1:
         kept[lines // 2 : -lines // 2] = [f"... {len(kept) - lines} more lines ..."]
     return "\n".join(kept)
+
+
+def _clipped(line: str, limit: int) -> str:
+    return line if len(line) <= limit else f"{line[: limit - 3]}..."
 
 
 def counted(number: int, noun: str) -> str:

@@ -19,7 +19,7 @@ from opconform.harness.dtypes import NAME, DType
 from opconform.harness.expectation import evaluate
 from opconform.harness.memory import lay_out
 from opconform.harness.op import Op
-from opconform.harness.place import Place, get_place
+from opconform.harness.place import Kernel, Place, get_place
 from opconform.harness.settings import Settings
 
 _GROSS = 0.25  # of the largest right value
@@ -60,9 +60,8 @@ class Auditor:
         probes = [*probes_for(self.op, self.dtype, [*cases, *more_probes]), *filter(self.examiner.applies, more_probes)]
         shown = self._exposed([fault for fault in faults if fault not in caught], probes, probing=True)
         caught |= self._exposed(shown, [case for case in cases if case.size > SMALL])
-        escapes = [
-            Escape(f.kind, f.name, f"{case.check}/{case.describe()}") for f, case in shown.items() if f not in caught
-        ]
+        missed = {fault: case for fault, case in shown.items() if fault not in caught}
+        escapes = [Escape(fault.kind, fault.name, f"{case.check}/{case.describe()}") for fault, case in missed.items()]
         return Audit(self.op.name, NAME[self.dtype], len(caught), escapes, false_alarms)
 
     def _exposed(self, faults: Iterable[Fault], cases: Sequence[Case], probing: bool = False) -> dict[Fault, Case]:
@@ -72,8 +71,7 @@ class Auditor:
             suspects = [fault for fault in live if fault.of_gradient == (case.check == "grad") and fault not in exposed]
             if not suspects:
                 continue
-            call = self.examiner.sample(case).call.map(lambda name, x: lay_out(x, case.views.get(name, "dense")))  # noqa: B023
-            right = None
+            call, right = self._laid_out(case), None
             if case.check != "errors":
                 try:
                     right = self._right(call)
@@ -88,17 +86,19 @@ class Auditor:
                         wrong = fault.run(call, self._right)
                     if right is None or (wrong is not None and _are_same(wrong, right)):
                         continue
-                if self._fails(case, fault) or (
-                    probing and fault.blatant and case.fill.__name__ == "normal" and _is_gross(wrong, right)
-                ):
+                needs_no_rule = probing and fault.blatant and case.fill.__name__ == "normal"
+                if self._fails(case, fault) or (needs_no_rule and _is_gross(wrong, right)):
                     exposed[fault] = case
         return exposed
+
+    def _laid_out(self, case: Case) -> Call:
+        return self.examiner.sample(case).call.map(lambda name, x: lay_out(x, case.views.get(name, "dense")))
 
     def _fails(self, case: Case, fault: Fault | None) -> bool:
         self.fault = fault
         return bool(self.examiner.examine(case).failed)
 
-    def _kernel(self, is_gradient: bool) -> Any:
+    def _kernel(self, is_gradient: bool) -> Kernel:
         def kernel(*args: Any, **kwargs: Any) -> Outputs:
             call = Call.received(self.op, args, kwargs, is_gradient)
             return self.fault.run(call, self._right) if self.fault else self._right(call)

@@ -15,7 +15,7 @@ from opconform.harness import fills
 from opconform.harness.audit.faults import THRESHOLDS
 from opconform.harness.case import Case, Data
 from opconform.harness.derive import SMALL
-from opconform.harness.dtypes import FLOAT, DType
+from opconform.harness.dtypes import FLOAT, DType, is_inexact
 from opconform.harness.mutation import largest_array, map_data, resized
 from opconform.harness.op import Op
 from opconform.harness.signature import Parameter
@@ -56,9 +56,8 @@ def _variations(outline: Case, op: Op, dtype: DType) -> Iterator[Case]:
     for view in ("transposed", "stepped", "reversed"):
         yield replace(outline, views=dict.fromkeys(op.data_operands, view))
     if dtype in FLOAT and op.gradient:
-        yield from (
-            replace(outline, check="grad", fill=fill) for fill in (_FINITE_FILLS if any_data else [outline.fill])
-        )
+        for fill in _FINITE_FILLS if any_data else [outline.fill]:
+            yield replace(outline, check="grad", fill=fill)
         yield replace(outline, check="grad", views=dict.fromkeys(op.data_operands, "stepped"))
     lengths = {length for data in outline.operands() for length in data.shape}
     candidates = [resized(arguments, {length: 0}) for length in lengths]
@@ -79,14 +78,12 @@ def _variations(outline: Case, op: Op, dtype: DType) -> Iterator[Case]:
 def _other_values(parameter: Parameter, value: Any) -> list[Any]:
     if isinstance(value, Data):
         return [value._replace(shape=(*value.shape[:-1], 1))] + [0.1, 2**24 + 1] * (float in parameter.options)
-    values: list[Any] = [
-        choice for option in parameter.options if get_origin(option) is Literal for choice in get_args(option)
-    ]
     if isinstance(value, bool):
         return [not value]
     if isinstance(value, float):
         return [0.7 * value + 0.1]
-    return values + ([1, -1, 2] if int in parameter.options else [])
+    choices = [choice for option in parameter.options if get_origin(option) is Literal for choice in get_args(option)]
+    return [*choices, 1, -1, 2] if int in parameter.options else choices
 
 
 def _invalid(arguments: dict[str, Any], op: Op) -> Iterator[dict[str, Any]]:
@@ -101,13 +98,10 @@ def _stretched(outline: Case, op: Op, dtype: DType) -> Iterator[Case]:
     """Just past each threshold, with a tail, by growing whichever dimension allows it."""
     lengths = sorted({length for data in outline.operands() for length in data.shape if length > 1}, reverse=True)
     for past in THRESHOLDS:
-        grown = (
-            resized(outline.arguments, {n: n * past // max(outline.size, 1) + extra})
-            for n in lengths
-            for extra in (1, 2)
-        )
+        changes = ({n: n * past // max(outline.size, 1) + extra} for n in lengths for extra in (1, 2))
+        grown = (resized(outline.arguments, change) for change in changes)
         arguments = next((each for each in grown if largest_array(op, dtype, each) <= _LARGEST), None)
         if arguments and outline.fill is fills.normal:
             kinds = [fills.positive, fills.small_integers, fills.planted(1, 1, fills.constant(0))]
-            kinds += [fills.planted(np.nan, where) for where in (0, 1)] if dtype.kind in "fVc" else []
+            kinds += [fills.planted(np.nan, where) for where in (0, 1)] if is_inexact(dtype) else []
             yield from (replace(outline, arguments=arguments, fill=fill) for fill in kinds)

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from opconform.harness.call import Call
 from opconform.harness.dtypes import Array, float32, float64, float_format, int64, is_inexact, narrow
-from opconform.harness.fills import cycle, limits
+from opconform.harness.fills import cycle, limits, step
 from opconform.harness.memory import split_view
 
 Outputs: TypeAlias = tuple[Array, ...]
 Right: TypeAlias = Callable[[Call], Outputs]
+Wrong: TypeAlias = Callable[[Call, Right], Outputs]
 Change: TypeAlias = Callable[[Array], Any]
 
 LANES = 8
@@ -29,14 +31,19 @@ def _each(change: Change, kinds: str, array: Array) -> Array:
     return narrow(np.asarray(change(np.array(array, order="C"))), array.dtype).reshape(array.shape)
 
 
-def misreads(change: Change, kinds: str = "biuf") -> Callable[[Call, Right], Outputs]:
-    def run(call: Call, right: Right) -> Outputs:
-        return right(call.map(lambda name, x: _each(change, kinds, x) if name in call.op.data_operands else x))
-
-    return run
+def _with_data(call: Call, change: Change) -> Call:
+    return call.map(lambda name, x: change(x) if name in call.op.data_operands else x)
 
 
-def miswrites(change: Change, kinds: str = "biuf") -> Callable[[Call, Right], Outputs]:
+def _with_argument(call: Call, name: str, value: Any) -> Call:
+    return replace(call, arguments=call.arguments | {name: value})
+
+
+def misreads(change: Change, kinds: str = "biuf") -> Wrong:
+    return lambda call, right: right(_with_data(call, lambda x: _each(change, kinds, x)))
+
+
+def miswrites(change: Change, kinds: str = "biuf") -> Wrong:
     return lambda call, right: tuple(_each(change, kinds, output) for output in right(call))
 
 
@@ -62,6 +69,31 @@ def without_nan(x: Array) -> Any:
     return np.where(np.isnan(x), np.zeros((), x.dtype), x)
 
 
+def without_infinity(x: Array) -> Any:
+    largest = float_format(x.dtype).max
+    return np.clip(x.astype(float64), -largest, largest)
+
+
+def clamped_to_64(x: Array) -> Any:
+    return np.where(np.isinf(x), x, np.clip(x.astype(float64), -64, 64))
+
+
+def flushed(x: Array) -> Any:
+    return np.where(np.abs(x) < float_format(x.dtype).tiny, x * 0, x)
+
+
+def cancelled(x: Array) -> Any:
+    return (x + np.ones_like(x)) - np.ones_like(x)
+
+
+def off_by_30_ulp(x: Array) -> Any:
+    return np.where(x == 0, x, step(x, 30))
+
+
+def without_least_integer(x: Array) -> Any:
+    return x + (x == limits(x.dtype)[0])
+
+
 def narrower(x: Array) -> Any:
     if not is_inexact(x.dtype):
         through = x.astype(float64 if x.itemsize == 8 else float32).astype(np.longdouble)
@@ -71,26 +103,25 @@ def narrower(x: Array) -> Any:
     return np.ldexp(np.rint(np.ldexp(fraction, digits)), exponent - digits)
 
 
-def overflows_when_squared(call: Call, right: Right) -> Outputs:
-    def spoil(x: Array) -> Any:
-        return np.where(np.abs(x) > math.sqrt(float_format(x.dtype).max), x * x * np.sign(x), x)
+def _is_large(x: Array) -> Any:
+    return np.abs(x) > math.sqrt(float_format(x.dtype).max)
 
-    return misreads(spoil, "f")(call, right)
+
+def overflowed_when_squared(x: Array) -> Any:
+    return np.where(_is_large(x), x * x * np.sign(x), x)
 
 
 def scalars_in_float32(call: Call, right: Right) -> Outputs:
     def held(value: Any) -> Any:
         return type(value)(np.float32(value)) if type(value) in (int, float) and abs(value) < 2**62 else value
 
-    return right(Call(call.op, {name: held(value) for name, value in call.arguments.items()}, call.cotangents))
+    return right(replace(call, arguments={name: held(value) for name, value in call.arguments.items()}))
 
 
 def unsigned_as_signed(call: Call, right: Right) -> Outputs:
     if call.dtype().kind != "u":
         return right(call)
-    signed = call.with_arrays_for_scalars().map(
-        lambda _, x: x.astype(x.dtype.str.replace("u", "i")) if x.dtype.kind == "u" else x
-    )
+    signed = call.with_arrays_for_scalars().map(lambda _, x: x.astype(f"i{x.itemsize}") if x.dtype.kind == "u" else x)
     return tuple(wrong.astype(out.dtype) for wrong, out in zip(right(signed), right(call), strict=True))
 
 
@@ -108,16 +139,14 @@ def near_counts_as_equal(call: Call, right: Right) -> Outputs:
         return right(call)
     x, y = (call.arguments[name] for name in names[:2])
     near = np.abs(x - y) <= 8 * float_format(call.dtype()).roundoff * np.abs(x)
-    return right(Call(call.op, call.arguments | {names[1]: np.where(near, x, y).astype(y.dtype)}))
+    return right(_with_argument(call, names[1], np.where(near, x, y).astype(y.dtype)))
 
 
-def reads_memory(is_misread: Callable[[Array], bool]) -> Callable[[Call, Right], Outputs]:
-    def as_dense(name: str, view: Array) -> Array:
+def reads_memory(is_misread: Callable[[Array], bool]) -> Wrong:
+    def as_dense(view: Array) -> Array:
         return cycle(split_view(view).buffer, view.shape) if view.size and is_misread(view) else view
 
-    return lambda call, right: right(
-        call.map(lambda name, x: as_dense(name, x) if name in call.op.data_operands else x)
-    )
+    return lambda call, right: right(_with_data(call, as_dense))
 
 
 def tiles_for_broadcasting(call: Call, right: Right) -> Outputs:
@@ -125,7 +154,7 @@ def tiles_for_broadcasting(call: Call, right: Right) -> Outputs:
     return right(call.map(lambda _, x: cycle(x, shape)) if call.op.is_elementwise else call)
 
 
-def refuses(condition: Callable[[Array], bool]) -> Callable[[Call, Right], Outputs]:
+def refuses(condition: Callable[[Array], bool]) -> Wrong:
     def run(call: Call, right: Right) -> Outputs:
         outputs = right(call)
         if any(map(condition, (*outputs, *(array for _, array in call.arrays())))):
@@ -135,17 +164,24 @@ def refuses(condition: Callable[[Array], bool]) -> Callable[[Call, Right], Outpu
     return run
 
 
-def with_attribute(name: str, change: Callable[[Any], Any]) -> Callable[[Call, Right], Outputs]:
-    return lambda call, right: right(
-        Call(call.op, call.arguments | {name: change(call.arguments[name])}, call.cotangents)
-    )
+def ignores(name: str) -> Wrong:
+    return lambda call, right: right(_with_argument(call, name, call.op.parameters[name].default))
 
 
-def instead(replacement: Any, value: Any) -> Any:
-    return replacement
+def negative_axis_as_zero(call: Call, right: Right) -> Outputs:
+    axis = call.arguments["axis"]
+    return right(_with_argument(call, "axis", max(axis, 0)) if isinstance(axis, int) else call)
 
 
-def breaks_ties(direction: int) -> Callable[[Call, Right], Outputs]:
+def gives_rank_one(call: Call, right: Right) -> Outputs:
+    return tuple(map(np.atleast_1d, right(call)))
+
+
+def gives_another_dtype(call: Call, right: Right) -> Outputs:
+    return tuple(x.astype(np.clongdouble) for x in right(call))
+
+
+def breaks_ties(direction: int) -> Wrong:
     """Indices come from the ranks of the values, with ties broken by position."""
 
     def run(call: Call, right: Right) -> Outputs:
@@ -155,11 +191,10 @@ def breaks_ties(direction: int) -> Callable[[Call, Right], Outputs]:
         x = call.arguments[names[0]]
         if not any(output.dtype == int64 for output in outputs) or x.dtype.kind == "c":
             return outputs
-        ranks = np.unique(x.astype(np.longdouble if x.itemsize == 8 else float64), return_inverse=True)[1].reshape(
-            x.shape
-        )
+        wide = x.astype(np.longdouble if x.itemsize == 8 else float64)
+        ranks = np.unique(wide, return_inverse=True)[1].reshape(x.shape)
         distinct = np.asarray(ranks * float(x.size) + direction * np.arange(x.size).reshape(x.shape))
-        others = right(Call(call.op, call.arguments | {names[0]: distinct}))
+        others = right(_with_argument(call, names[0], distinct))
         return tuple(other if out.dtype == int64 else out for out, other in zip(outputs, others, strict=True))
 
     return run
@@ -173,7 +208,7 @@ def changes_an_input(call: Call, right: Right) -> Outputs:
     return outputs
 
 
-def reuses_its_buffer() -> Callable[[Call, Right], Outputs]:
+def reuses_its_buffer() -> Wrong:
     buffers: dict[Any, Array] = {}
 
     def run(call: Call, right: Right) -> Outputs:
@@ -185,19 +220,16 @@ def reuses_its_buffer() -> Callable[[Call, Right], Outputs]:
     return run
 
 
-def loses_a_race() -> Callable[[Call, Right], Outputs]:
+def loses_a_race() -> Wrong:
     """Right the first time that it meets some arrays, and wrong the next."""
     seen: list[Array] = []
+    spoilt = miswrites(in_part(np.logical_not, lambda size: slice(size // 2, size // 2 + 1), 0))
 
     def run(call: Call, right: Right) -> Outputs:
         arrays = [array for _, array in call.arrays()]
         again = any(array is earlier for array in arrays for earlier in seen)
         seen[:] = [*seen[-4:], *arrays[:1]]
-        return (
-            miswrites(in_part(np.logical_not, lambda size: slice(size // 2, size // 2 + 1), 0))(call, right)
-            if again
-            else right(call)
-        )
+        return spoilt(call, right) if again else right(call)
 
     return run
 
@@ -209,7 +241,11 @@ def accepts_anything(call: Call, right: Right) -> Outputs:
         return (np.zeros(1),)
 
 
-def gradient_where(condition: Callable[[Array, Call], Any], change: Change) -> Callable[[Call, Right], Outputs]:
+def ignores_the_cotangent(call: Call, right: Right) -> Outputs:
+    return right(call.map(lambda name, x: np.ones_like(x) if name == "g" else x))
+
+
+def _gradient_where(condition: Callable[[Array, Call], Any], change: Change) -> Wrong:
     def run(call: Call, right: Right) -> Outputs:
         pairs = zip(call.differentiable(), right(call), strict=True)
         return tuple(np.where(condition(x, call), _each(change, "f", dx), dx) for (_, x), dx in pairs)
@@ -217,11 +253,12 @@ def gradient_where(condition: Callable[[Array, Call], Any], change: Change) -> C
     return run
 
 
-def is_large(x: Array, call: Call) -> Any:
-    return np.abs(x) > math.sqrt(float_format(x.dtype).max)
-
-
-def is_large_and_tied(x: Array, call: Call) -> Any:
+def _is_large_and_tied(x: Array, call: Call) -> Any:
     values = np.concatenate([array.astype(float64).reshape(-1) for _, array in call.differentiable()])
     unique, counts = np.unique(values, return_counts=True)
     return np.isin(x.astype(float64), unique[(counts > 1) & (np.abs(unique) > 100)])
+
+
+gradient_is_nan_at_zero = _gradient_where(lambda x, _: x == 0, lambda dx: dx * np.nan)
+gradient_doubles_at_ties = _gradient_where(_is_large_and_tied, lambda dx: dx + dx)
+gradient_vanishes = _gradient_where(lambda x, _: _is_large(x), np.zeros_like)

@@ -32,9 +32,8 @@ _tested: Sources = {}  # which the forked workers inherit
 
 
 def main(arguments: Namespace) -> int:
-    chosen = settings.current = validated(
-        Settings(ops=arguments.ops or (), dtypes=arguments.dtypes or (), seed=arguments.seed or 0)
-    )
+    asked = Settings(ops=arguments.ops or (), dtypes=arguments.dtypes or (), seed=arguments.seed or 0)
+    chosen = settings.current = validated(asked)
     files = test_files(arguments.paths, chosen)
     modules = import_test_files(arguments.paths) if arguments.paths else [_suite(file.stem) for file in files]
     _tested.update(_sources(modules))
@@ -75,10 +74,10 @@ def _built_in(family: str) -> Sources:
 
 def _cases(pair: Pair, sources: Sources) -> list[Case]:
     op, dtype = get_op(pair[0]), BY_NAME[pair[1]]
-    groups = (
-        [each] if isinstance(each, Case) else plan_cases(generators[each], op, dtype) for each in sources.get(pair, ())
-    )
-    return [case for group in groups for case in group]
+    cases: list[Case] = []
+    for source in sources.get(pair, ()):
+        cases += [source] if isinstance(source, Case) else plan_cases(generators[source], op, dtype)
+    return cases
 
 
 def _audit(pair: Pair, is_users: bool) -> Audit:
@@ -94,10 +93,8 @@ def _report(audits: Iterable[Audit]) -> int:
         for case in audit.false_alarms:
             print(f"WRONG  {case} fails a correct kernel, so it proves nothing")
         for escape in audit.escapes:
-            print(
-                f"ESCAPE {audit.op}/{audit.dtype}: {escape.fault}   [{escape.kind}]\n  it shows on {escape.witness}",
-                flush=True,
-            )
+            print(f"ESCAPE {audit.op}/{audit.dtype}: {escape.fault}   [{escape.kind}]")
+            print(f"  it shows on {escape.witness}", flush=True)
         pairs, caught = pairs + 1, caught + audit.caught
         escaped, alarms = escaped + len(audit.escapes), alarms + len(audit.false_alarms)
     print(f"{pairs:,} op x dtype pairs: {caught + escaped:,} faults planted, {caught:,} caught, {escaped:,} escaped")

@@ -80,6 +80,5 @@ def main(arguments: Namespace) -> int:
             print(f"wrote {path}")
     except OSError as error:
         raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
-    _, test, _ = map(str, files)
-    print(f"check it with: {shlex.join(['opconform', 'run', test])}")
+    print("check it with: opconform run", shlex.quote(str(folder / f"test_{name}.py")))
     return 0

@@ -61,11 +61,8 @@ def _plan(
     loops = coalesce(shape, strides, order)
     frame = Frame.of(widest(inputs + outputs), loops)
     nest = frame.nest(loops, frame.width)
-    kernel, plan, (grid, block) = (
-        _kernel(device, frame, formula, dtype, inputs),
-        structure(nest),
-        geometry(device, nest[0]),
-    )
+    kernel, plan = _kernel(device, frame, formula, dtype, inputs), structure(nest)
+    grid, block = geometry(device, nest[0])
 
     def run(operands: Sequence[Any], out: Sequence[Any]) -> Sequence[Any]:
         out = out or [allocate() for allocate in allocators]

@@ -52,9 +52,8 @@ def place(argument: str) -> Place:
     version, also_compile = compiler_version(), None
     if argument:
         if not re.fullmatch(r"sm_\d+[af]?", argument):
-            raise Unavailable(
-                f"expected an architecture after the colon, as in cuda-emulator:sm_90, and got {argument!r}"
-            )
+            advice = "expected an architecture after the colon, as in cuda-emulator:sm_90"
+            raise Unavailable(f"{advice}, and got {argument!r}")
         from opconform.device_kernels.cuda import nvrtc  # the emulator alone needs no NVIDIA package
 
         nvrtc.require(argument)

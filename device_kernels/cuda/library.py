@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from opconform.device_kernels.cuda.device import Device
 from opconform.device_kernels.cuda.elementwise import map_
 from opconform.device_kernels.engine import Buffer
+from opconform.device_kernels.formulas.arithmetic import identity
 from opconform.device_kernels.formulas.trace import Value, where
 from opconform.harness.dtypes import DType, accumulator, float64
 
@@ -43,12 +44,8 @@ class Library(NamedTuple):
         return map_(self.device, _positive_nan, dtype, x) if x.dtype.kind == "f" else x
 
     def _as(self, x: Buffer, dtype: DType) -> Buffer:
-        return x if x.dtype == dtype else map_(self.device, _same, dtype, x)
+        return x if x.dtype == dtype else map_(self.device, identity, dtype, x)
 
 
 def _positive_nan(x: Value) -> Value:
     return where(x != x, nan, x)
-
-
-def _same(x: Value) -> Value:
-    return x

@@ -118,8 +118,10 @@ class Code:
             return "{} ? {} : {}".format(*args)
         if op == "bitcast":
             return f"bit_cast<{_type(value.dtype)}>({x})"
+        if op == "convert" and source in HALF:
+            return f"from_{source}({x})"
         if op == "convert":
-            return f"from_{source}({x})" if source in HALF else f"to_{value.dtype}({x})" if value.dtype in HALF else x
+            return f"to_{value.dtype}({x})" if value.dtype in HALF else x
         if op == "lookup":
             entries = ", ".join(_bits(entry, value.dtype) for entry in value.payload)
             definition = f"__device__ const {bits_type(value.dtype.itemsize)} %s[] = {{{entries}}};"

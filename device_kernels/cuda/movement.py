@@ -12,6 +12,7 @@ from opconform.device_kernels.cuda.device import (
     Device,
     Frame,
     Kernel,
+    Source,
     ceil_div,
     geometry,
     limit_blocks,
@@ -26,6 +27,11 @@ from opconform.harness.dtypes import DType, accumulator, bool_
 _SHORTEST_TILED = 8  # a plane narrower than this leaves most of a tile idle
 _LONGEST_SERIAL = 64  # up to this many updates of one element are made in order by one thread, and so repeatably
 _FLAT = Frame(operands=1, rank=1, width=1)
+_COPY_PARAMETERS = {
+    "copy": ["Nest plan", "T* target", "const T* source"],
+    "transpose": ["Planes plan", "T* target", "const T* source"],
+    "compress": ["i64 size", "const u8* mask", "const i64* ranks", "T* target", "const T* source", "i64* positions"],
+}
 
 
 def copy(device: Device, moves: Sequence[tuple[Region, Region]]) -> Launch:
@@ -58,19 +64,7 @@ def _tile(itemsize: int) -> int:
 
 @cache
 def _copy_kernel(device: Device, frame: Frame, name: str, itemsize: int) -> Kernel:
-    parameters = {
-        "copy": ["Nest plan", "T* target", "const T* source"],
-        "transpose": ["Planes plan", "T* target", "const T* source"],
-        "compress": [
-            "i64 size",
-            "const u8* mask",
-            "const i64* ranks",
-            "T* target",
-            "const T* source",
-            "i64* positions",
-        ],
-    }[name]
-    code = Code()
+    code, parameters = Code(), _COPY_PARAMETERS[name]
     code.line(f"{name}({', '.join(parameter.split()[-1] for parameter in parameters)});")
     definitions = [f"using T = {bits_type(itemsize)};", f"constexpr int TILE = {_tile(itemsize)};"]
     return device.load(frame.source(f"{name}_{itemsize}", parameters, code, template="copy", definitions=definitions))
@@ -116,15 +110,14 @@ def _lookup_launch(device: Device, kernel: Kernel, plan: Any, items: int, plain:
 
     def launch(*arrays: Buffer) -> Buffer:
         failed = device.arrays.zeros((), bool_)
-        kernel(
-            grid, block, (plan, arrays[plain.array], arrays[lookup.base.array], arrays[lookup.indices.array], failed)
-        )
+        operands = arrays[plain.array], arrays[lookup.base.array], arrays[lookup.indices.array]
+        kernel(grid, block, (plan, *operands, failed))
         return failed
 
     return launch
 
 
-def _lookup_source(frame: Frame, name: str, arrays: list[str], index: DType, code: Code) -> Any:
+def _lookup_source(frame: Frame, name: str, arrays: list[str], index: DType, code: Code) -> Source:
     parameters = ["Lookup plan", *arrays, "const Index* indices", "u8* failed"]
     definitions = [f"using Index = {stored_type(index)};"]
     return frame.source(f"{name}_by_{index}", parameters, code, template="lookup", definitions=definitions)
@@ -134,25 +127,26 @@ def _lookup_source(frame: Frame, name: str, arrays: list[str], index: DType, cod
 def _gather_kernel(device: Device, frame: Frame, itemsize: int, index: DType) -> Kernel:
     code, bits = Code(), bits_type(itemsize)
     code.line("gather(plan, out, source, indices, failed);")
-    return device.load(
-        _lookup_source(frame, f"gather_{itemsize}", [f"{bits}* out", f"const {bits}* source"], index, code)
-    )
+    arrays = [f"{bits}* out", f"const {bits}* source"]
+    return device.load(_lookup_source(frame, f"gather_{itemsize}", arrays, index, code))
 
 
 @cache
 def _scatter_kernel(device: Device, frame: Frame, element: DType | int, index: DType) -> Kernel:
     """Adds elements of a dtype, or assigns elements of a size."""
     code = Code()
-    if isinstance(element, int) or element.kind in "iu":  # an unsigned sum has a signed one's bits, and has atomics
-        update = target = bits_type(element if isinstance(element, int) else element.itemsize)
-        statement = "target = update;" if isinstance(element, int) else "add(target, update, plan.contended);"
+    if isinstance(element, int):
+        update = target = bits_type(element)
+        statement = "target = update;"
+    elif element.kind in "iu":  # an unsigned sum has a signed one's bits, and has atomics
+        update = target = bits_type(element.itemsize)
+        statement = "add(target, update, plan.contended);"
     else:
         update, target = stored_type(element), stored_type(accumulator(element))
         widened = "update" if update == target else f"from_{element}(update)"
         statement = f"add(target, {widened}, plan.contended);"
-    code.line(
-        f"scatter(plan, updates, out, indices, failed, [&]({target}& target, {update} update) {{ {statement} }});"
-    )
+    apply = f"[&]({target}& target, {update} update) {{ {statement} }}"
+    code.line(f"scatter(plan, updates, out, indices, failed, {apply});")
     source = _lookup_source(frame, f"scatter_{element}", [f"const {update}* updates", f"{target}* out"], index, code)
     return device.load(source._replace(repeatable=not isinstance(element, int)))
 

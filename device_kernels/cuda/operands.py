@@ -63,19 +63,23 @@ def each_element(code: Code, slots: Sequence[Slot]) -> Iterator[None]:
 
 
 def describe(operands: Sequence[Any]) -> tuple[Description, ...]:
-    return tuple(
-        [
-            x if x is INDEX else scalar_dtype(x) if isinstance(x, int | float) else (x.dtype, x.shape, x.strides)
-            for x in operands
-        ]
-    )
+    return tuple(map(_description, operands))
+
+
+def _description(x: Any) -> Description:
+    if x is INDEX:
+        return x
+    return scalar_dtype(x) if isinstance(x, int | float) else (x.dtype, x.shape, x.strides)
 
 
 def input_slots(descriptions: Sequence[Description]) -> tuple[Slot, ...]:
-    return tuple(
-        Slot(number, *(("index", int64) if x is INDEX else ("input", x[0]) if type(x) is tuple else ("scalar", x)))
-        for number, x in enumerate(descriptions)
-    )
+    return tuple(_input_slot(number, x) for number, x in enumerate(descriptions))
+
+
+def _input_slot(number: int, x: Description) -> Slot:
+    if x is INDEX:
+        return Slot(number, "index", int64)
+    return Slot(number, "input", x[0]) if type(x) is tuple else Slot(number, "scalar", x)
 
 
 def layout_of(description: Description) -> Layout:

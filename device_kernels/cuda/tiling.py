@@ -62,17 +62,12 @@ def _constant(value: Scalar, dtype: DType) -> list[Value]:
 
 
 def launcher(
-    device: Device,
-    kernel: Kernel,
-    frame: Frame,
-    loops: RowPlan,
-    states: Sequence[State],
-    *,
-    writes_elements: bool,
+    device: Device, kernel: Kernel, frame: Frame, loops: RowPlan, states: Sequence[State], *, writes_elements: bool
 ) -> Callable[..., None]:
     """The launches of a kernel that makes one pass over each row for each of `states`, and then writes its results."""
     kept, reduced, side_by_side = loops.kept, loops.reduced, not loops.along
-    rows, chunks = volume(kept), frame.nest(reduced, frame.width)[0]
+    row_nest = frame.nest(reduced, frame.width)
+    rows, chunks = volume(kept), row_nest[0]
     lanes, groups = _share_block(device, rows, chunks, side_by_side)
     tiles = ceil_div(rows, groups)
     wanted = _SPLIT_WAVES * device.resident_blocks // tiles if 2 * tiles <= device.resident_blocks else 1
@@ -81,7 +76,7 @@ def launcher(
     splits, words = ceil_div(max(chunks, 1), span), max((state.words for state in states), default=0)
     lane_shift, group_shift = (groups.bit_length() - 1, 0) if side_by_side else (0, lanes.bit_length() - 1)
     tiling = (volume(reduced), lanes, lane_shift, groups, group_shift, tiles, splits, span, words)
-    plan = structure([*frame.nest(kept, 1), *frame.nest(reduced, frame.width), *tiling])
+    plan = structure([*frame.nest(kept, 1), *row_nest, *tiling])
     grid, block = (limit_blocks(device, tiles), splits), (lanes * groups,)
     if splits == 1:
         return lambda *arguments: kernel(grid, block, (plan, None, 0, *arguments))

@@ -6,7 +6,7 @@ from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int32, c_int64, c_uint32, c_v
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from opconform.harness.dtypes import ALL, bfloat16
+from opconform.harness.dtypes import ALL
 from opconform.harness.errors import Unsupported, UsageError
 from opconform.harness.memory import GUARD_BYTES
 from opconform.harness.shapes import Spec
@@ -14,7 +14,8 @@ from opconform.harness.shapes import Spec
 VERSION = 1
 
 _HOST, _CUDA = 1, 2  # DLPack's device types
-_CODES = {dtype: (4 if dtype == bfloat16 else "iuf..cb".index(dtype.kind), 8 * dtype.itemsize) for dtype in ALL}
+_KIND_CODES = {"i": 0, "u": 1, "f": 2, "V": 4, "c": 5, "b": 6}  # and its type codes; "V" is bfloat16's kind
+_CODES = {dtype: (_KIND_CODES[dtype.kind], 8 * dtype.itemsize) for dtype in ALL}
 _DTYPES = {code: dtype for dtype, code in _CODES.items()}
 _ERRORS = (ValueError, TypeError, Unsupported, RuntimeError)
 
@@ -77,11 +78,9 @@ class Function(ctypes.Structure):
 
     def __call__(self, arguments: Sequence[Argument]) -> list[Spec]:
         """The specs that it infers, if any. Each Output must lie between guard bands, and come after the Inputs."""
-        described = [
-            _describe(array, GUARD_BYTES * (kind == "Output"))
-            for kind, items in arguments
-            for array in (items or () if kind in ("Input", "Output") else ())
-        ]
+        inputs = [array for kind, items in arguments if kind == "Input" for array in items or ()]
+        outputs = [array for kind, items in arguments if kind == "Output" for array in items or ()]
+        described = [_describe(array, 0) for array in inputs] + [_describe(array, GUARD_BYTES) for array in outputs]
         tensors = _array(Tensor, [tensor for tensor, _ in described])
         values, kept, address = [], list[Any](), ctypes.addressof(tensors)
         for kind, items in arguments:
@@ -93,9 +92,8 @@ class Function(ctypes.Structure):
             else:
                 values.append(_attribute(kind, items, kept))
         replies: list[Any] = []
-        inputs = sum(len(items or ()) for kind, items in arguments if kind == "Input")
         sizes = _array(c_int64, [size for _, size in described])
-        call = Call(_array(Value, values), tensors, sizes, inputs, len(tensors), replies, _add_output, _fail)
+        call = Call(_array(Value, values), tensors, sizes, len(inputs), len(tensors), replies, _add_output, _fail)
         self.run(self.function, call)
         if replies and isinstance(replies[-1], Exception):
             raise replies[-1]

@@ -59,13 +59,15 @@ def build(
         digests = [sha256(Path(file).read_bytes()).hexdigest() for file in files]
         return [repr((units, link)), *(compiler_for(each).version for each in targets), *digests]
 
+    inputs = fingerprint()
+
     def make() -> bytes:
         library = _run_ninja(units, *link)
         if fingerprint() != inputs:
             raise CompileError("a source changed while it was being compiled; try again")
         return library
 
-    return cached("extension", ".so", inputs := fingerprint(), make)
+    return cached("extension", ".so", inputs, make)
 
 
 def _checked(sources: Source | Sequence[Source], target: str) -> list[Path]:
@@ -101,8 +103,9 @@ def _run_ninja(units: Sequence[_Unit], linker: Sequence[str], link_options: Sequ
         folder = Path(temporary).resolve()
         steps = {}
         for index, unit in enumerate(units):
-            source = _for_emulator(unit.source, folder / f"{index}.cu") if unit.target == "cuda-emulator" else []
-            steps[f"{index}.o"] = [*unit.command, "-c", *(source or [str(unit.source)]), "-o", f"{folder}/{index}.o"]
+            emulated = unit.target == "cuda-emulator"
+            source = _for_emulator(unit.source, folder / f"{index}.cu") if emulated else [str(unit.source)]
+            steps[f"{index}.o"] = [*unit.command, "-c", *source, "-o", f"{folder}/{index}.o"]
         objects = list(steps)
         steps["ops.so"] = [*linker, *(f"{folder}/{each}" for each in objects), *link_options, "-o", f"{folder}/ops.so"]
         with open(folder / "build.ninja", "w", encoding="utf-8") as file:

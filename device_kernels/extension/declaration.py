@@ -57,8 +57,8 @@ class Slot(NamedTuple):
             if self.type in TYPES and not self._admits(item):
                 shown = "" if hasattr(value, "ndim") else f"={value!r}"
                 raise TypeError(f"{self.name}{shown} is not the {self.spelling()} that the library takes")
-            if self.type in _BITS and not -(limit := 1 << _BITS[self.type] - 1) <= item < limit:
-                raise ValueError(f"{self.name}={value!r} does not fit in {_BITS[self.type]} bits")
+            if (bits := _BITS.get(self.type)) and not -(2 ** (bits - 1)) <= item < 2 ** (bits - 1):
+                raise ValueError(f"{self.name}={value!r} does not fit in {bits} bits")
         return abi.Argument(self.item_type, items)
 
     def _admits(self, item: Any) -> bool:

@@ -39,7 +39,8 @@ def check_fit(declared: Declaration, op: Op) -> None:
     """A parameter may be left out, or added with a default. The others must be the op's."""
     for slot in declared.slots:
         theirs = op.parameters.get(slot.name)
-        if slot.default is REQUIRED if theirs is None else theirs.is_operand != slot.is_tensor:
+        fits = slot.default is not REQUIRED if theirs is None else theirs.is_operand == slot.is_tensor
+        if not fits:
             raise LoadError(
                 f"{declared.name} is an op that opconform knows, with the parameters {', '.join(op.parameters)}, and "
                 f"{slot.name}: {slot.spelling()} is not one of them; rename the parameter or the op"
@@ -110,7 +111,8 @@ class Kernels:
             try:
                 getattr(self.declared.native, role)(inputs + grouped(outputs))
             except (ValueError, TypeError, RuntimeError) as error:
-                message = f"{self.declared.name}{' gradient' * (role == 'backward')}: {error}"
+                subject = f"{self.declared.name} gradient" if role == "backward" else self.declared.name
+                message = f"{subject}: {error}"
                 is_stray = type(error) is RuntimeError and self.declared.target != "cpu" and _STRAY.search(message)
                 raise (Nonconforming("memory", message) if is_stray else type(error)(message)) from None
 

@@ -83,13 +83,10 @@ class BuildExtension(build_ext):  # type: ignore[misc]
 
     def _write_module(self, extension: CppExtension) -> None:
         library = Path(self.get_ext_fullpath(extension.name))
-        module, text = (
-            library.with_name(f"{extension.name.rpartition('.')[2]}.py"),
-            _MODULE.format(library=library.name),
-        )
+        module = library.with_name(f"{extension.name.rpartition('.')[2]}.py")
         if module.exists() and "This file is generated." not in module.read_text(errors="replace"):
             raise FileExistsError(f"{module} is in the way of the module for {extension.name}; rename one of them")
-        module.write_text(text)
+        module.write_text(_MODULE.format(library=library.name))
 
 
 def setup(**attributes: Any) -> Any:

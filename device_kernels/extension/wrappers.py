@@ -1,6 +1,6 @@
 """For a hand-written Python wrapper: applying an op by its type and the names of its slots."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opconform.harness.call import Call, as_tuple
@@ -34,7 +34,7 @@ def append_op(
     return results
 
 
-def _index(what: str, slot: str, names: Any) -> int:
+def _index(what: str, slot: str, names: Sequence[str]) -> int:
     lower = [name.lower() for name in names]
     if slot.lower() not in lower:
         raise unknown(f"{what} slot", slot, names)

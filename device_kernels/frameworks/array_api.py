@@ -70,8 +70,8 @@ def place(module: str) -> Place:
 
 def _traits(xp: Any) -> list[str]:
     """The standard lets a namespace choose its default integers, and say which it chose."""
-    info = xp.__array_namespace_info__() if hasattr(xp, "__array_namespace_info__") else None
-    defaults = info.default_dtypes() if hasattr(info, "default_dtypes") else {}  # type: ignore[union-attr]
+    info: Any = xp.__array_namespace_info__() if hasattr(xp, "__array_namespace_info__") else None
+    defaults = info.default_dtypes() if hasattr(info, "default_dtypes") else {}
     traits = {"indexing": "int32_indices", "integral": "int32_sums"}
     return [trait for role, trait in traits.items() if str(defaults.get(role)).endswith("int32")]
 
@@ -106,11 +106,14 @@ def _expression(call: Call) -> str:
             words.append(f"*{name}" if op.name == "meshgrid" else name)
         elif not (type(value := call.arguments[name]) is type(parameter.default) and value == parameter.default):
             words.append(f"{name}={name}")
-    return f"xp.{'linalg.' * (op.name == 'vector_norm')}{op.name}({', '.join(words)})"
+    namespace = "xp.linalg" if op.name == "vector_norm" else "xp"
+    return f"{namespace}.{op.name}({', '.join(words)})"
 
 
 def _script(module: str, call: Call, via: str) -> Source:
-    setup = f"import sys\nsys.path.append({os.getcwd()!r})\n" * _is_local(module) + f"import {module} as xp"
+    setup = f"import {module} as xp"
+    if _is_local(module):
+        setup = f"import sys\nsys.path.append({os.getcwd()!r})\n{setup}"
     table = Table(__name__, {call.op.name: _expression(call)}, _moved, "fetched(xp, each)", setup=setup)
     source = table.script(call, via)
     dtypes = [f"{name} = getattr(xp, {name})" for name, each in call.arguments.items() if isinstance(each, np.dtype)]

@@ -12,9 +12,8 @@ _STAND_INS = {"Unsupported": "Unsupported = NotImplementedError"}
 def excerpt(module: str, lines: str) -> str:
     """The imports, constants and functions of `module` that `lines` use."""
     found = list(dict.fromkeys(_definitions(module, ast.parse(lines), set())))
-    imports = sorted(
-        (each for each in found if each.startswith(("import ", "from "))), key=lambda each: each.split()[1]
-    )
+    imports = [each for each in found if each.startswith(("import ", "from "))]
+    imports.sort(key=lambda each: each.split()[1])
     return "\n\n".join(["\n".join(imports), *(each for each in found if each not in imports)])
 
 

@@ -112,6 +112,7 @@ def place(device: str) -> Place:
         there = device_of(device or "unnamed")
     except (RuntimeError, ValueError, IndexError) as error:
         raise Unavailable(f"device={device!r}: {error}; name one that JAX has, as in jax:cpu or jax:cuda:0") from error
+    on_host = there.platform == "cpu"
     table = _Jitted(
         __name__,
         EXPRESSIONS,
@@ -121,7 +122,7 @@ def place(device: str) -> Place:
         setup=_SETUP,
     )
     return table.place(
-        traits=TRAITS + ("nondeterministic",) * (there.platform != "cpu"),
+        traits=TRAITS if on_host else (*TRAITS, "nondeterministic"),
         dtypes={"relu6": FLOAT},  # it turns integers into floats
         libraries=dict.fromkeys(EXPRESSIONS, "jax"),
         to_device=lambda array: jax.device_put(array, there),
@@ -130,5 +131,5 @@ def place(device: str) -> Place:
         make_dense=lambda array: array,
         forkable=False,
         version=jax.__version__,
-        hardware=there.device_kind * (there.platform != "cpu"),
+        hardware="" if on_host else there.device_kind,
     )

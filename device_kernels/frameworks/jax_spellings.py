@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from opconform.device_kernels.frameworks.spellings import image_axes, pair, require, sides
+from opconform.device_kernels.frameworks.spellings import fixed_sides, image_axes, pair, require
 
 
 def device_of(name: str) -> Any:
@@ -21,7 +21,7 @@ def trailing(x: Any, axis: int) -> tuple[int, ...]:
 
 
 def conv2d(x: Any, weight: Any, stride: Any, padding: Any, dilation: Any, groups: int, layout: str) -> Any:
-    padding = padding if isinstance(padding, str) else sides(padding, None, None, None)
+    padding = padding if isinstance(padding, str) else fixed_sides(padding)
     return lax.conv_general_dilated(
         x, weight, pair(stride), padding, None, pair(dilation), (layout, "OIHW", layout), groups, precision="highest"
     )
@@ -30,11 +30,10 @@ def conv2d(x: Any, weight: Any, stride: Any, padding: Any, dilation: Any, groups
 def conv2d_transpose(x: Any, weight: Any, stride: Any, padding: Any, extra: Any, dilation: Any, layout: str) -> Any:
     """JAX pads the dilated input where the catalogue crops the output."""
     require(padding != "SAME", "SAME padding with the extra cell at the end")
-    axes = zip(sides(padding, None, None, None), weight.shape[2:], pair(dilation), pair(extra), strict=True)
+    axes = zip(fixed_sides(padding), weight.shape[2:], pair(dilation), pair(extra), strict=True)
     padding = [((k - 1) * d - before, (k - 1) * d - after + more) for (before, after), k, d, more in axes]
-    return lax.conv_transpose(
-        x, weight, pair(stride), padding, pair(dilation), (layout, "OIHW", layout), True, "highest"
-    )
+    layouts = layout, "OIHW", layout
+    return lax.conv_transpose(x, weight, pair(stride), padding, pair(dilation), layouts, True, "highest")
 
 
 def max_pool2d(x: Any, size: Any, stride: Any, padding: Any, dilation: Any, layout: str) -> Any:
@@ -43,7 +42,7 @@ def max_pool2d(x: Any, size: Any, stride: Any, padding: Any, dilation: Any, layo
         whole[image_axes(layout)] = values
         return whole
 
-    padding = padding if isinstance(padding, str) else spread(sides(padding, None, None, None), (0, 0))
+    padding = padding if isinstance(padding, str) else spread(fixed_sides(padding), (0, 0))
     size, stride, dilation = (spread(pair(each), 1) for each in (size, size if stride is None else stride, dilation))
     return lax.reduce_window(x, -jnp.inf, lax.max, size, stride, padding, None, dilation)
 

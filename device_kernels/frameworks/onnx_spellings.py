@@ -34,9 +34,8 @@ def nodes(op_type: str, inputs: Any, outputs: int, **attributes: Any) -> list[Ar
     arrays = {f"x{index}": np.asarray(x, order="C") for index, x in enumerate(inputs) if hasattr(x, "dtype")}
     slots = tuple(Fed(type_of(x.dtype), x.ndim) if hasattr(x, "dtype") else x for x in inputs)
     make = session_of.__wrapped__ if {"seed", "value"} & attributes.keys() else session_of  # a generator has state
-    feed = {
-        name: onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(x, type_of(x.dtype)) for name, x in arrays.items()
-    }
+    to_value = onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type
+    feed = {name: to_value(x, type_of(x.dtype)) for name, x in arrays.items()}
     return [to_array(each) for each in make(op_type, slots, outputs, **attributes).run_with_ort_values(None, feed)]
 
 
@@ -84,11 +83,6 @@ def ints(values: Any) -> Any:
     return None if values is None else tuple(map(int, np.ravel(values)))
 
 
-def only_axis(x: Array, axis: int | None) -> int:
-    require(axis is not None or x.ndim == 1, "axis=None")
-    return axis or 0
-
-
 def ranked(x: Array) -> Array:
     require(x.ndim, "this for a 0-d input")
     return x
@@ -130,10 +124,8 @@ def window(layout: str, stride: Any, padding: Any) -> dict[str, Any]:
 
 
 def pooling(layout: str, size: Any, stride: Any, padding: Any, ceil_mode: bool) -> dict[str, Any]:
-    return window(layout, size if stride is None else stride, padding) | {
-        "kernel_shape": pair(size),
-        "ceil_mode": ceil_mode,
-    }
+    stride = size if stride is None else stride
+    return window(layout, stride, padding) | {"kernel_shape": pair(size), "ceil_mode": ceil_mode}
 
 
 def resize(x: Array, size: Any, mode: str, align_corners: bool, layout: str) -> Array:

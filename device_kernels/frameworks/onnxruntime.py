@@ -22,7 +22,6 @@ from opconform.device_kernels.frameworks.onnx_spellings import (
     node,
     nodes,
     one_way,
-    only_axis,
     or_neutral,
     pooling,
     positions,
@@ -36,7 +35,7 @@ from opconform.device_kernels.frameworks.onnx_spellings import (
     unique,
     window,
 )
-from opconform.device_kernels.frameworks.spellings import pair, require
+from opconform.device_kernels.frameworks.spellings import only_axis, pair, require
 from opconform.device_kernels.frameworks.table import Table, alike
 from opconform.harness.dtypes import BOOL, ORDERED, bfloat16
 from opconform.harness.errors import Unavailable
@@ -99,8 +98,7 @@ EXPRESSIONS = {
     ),
     "conv2d_transpose": (
         "node('ConvTranspose', x, weight, bias, **window(layout, stride, padding), "
-        "dilations=pair(dilation), group=groups, "
-        "output_padding=pair(output_padding))"
+        "dilations=pair(dilation), group=groups, output_padding=pair(output_padding))"
     ),
     "max_pool2d": (
         "node('MaxPool', x, **pooling(layout, kernel_size, stride, padding, ceil_mode), dilations=pair(dilation))"
@@ -150,8 +148,8 @@ EXPRESSIONS = {
     "arange": "arange(*((0, start) if stop is None else (start, stop)), step, dtype)",
     "eye": "node('EyeLike', np.empty((n_rows, n_rows if n_cols is None else n_cols), dtype or 'float32'), k=k)",
     "softmax_cross_entropy": (
-        "require(labels.dtype.kind == 'i' and logits.ndim > 1 "
-        "and axis in (1, 1 - logits.ndim), 'soft labels or this axis') "
+        "require(labels.dtype.kind == 'i' and logits.ndim > 1 and axis in (1, 1 - logits.ndim), "
+        "'soft labels or this axis') "
         "and node('SoftmaxCrossEntropyLoss', logits, labels, ignore_index=ignore_index, reduction='none')"
     ),
     "uniform": "random('RandomUniform', shape, dtype, seed=float(seed), low=float(low), high=float(high))",

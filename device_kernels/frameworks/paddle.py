@@ -26,10 +26,10 @@ from opconform.device_kernels.frameworks.paddle_spellings import (
     listed,
     of_one_shape,
     on,
-    only_axis,
     pad,
     padding_of,
     parameter,
+    roll,
     rounds_up,
     scalar,
     shaped_inverse,
@@ -38,7 +38,7 @@ from opconform.device_kernels.frameworks.paddle_spellings import (
     trailing,
     vjp,
 )
-from opconform.device_kernels.frameworks.spellings import pair, require, slices
+from opconform.device_kernels.frameworks.spellings import only_axis, pair, require, slices
 from opconform.device_kernels.frameworks.table import Table, alike
 from opconform.harness.dtypes import NAME, Array, bfloat16
 from opconform.harness.errors import Unavailable
@@ -110,7 +110,7 @@ EXPRESSIONS = {
         f"F.conv2d_transpose(x, weight, bias, {_WINDOW}, output_padding=output_padding, "
         "dilation=dilation, groups=groups)"
     ),
-    "max_pool2d": (f"require(pair(dilation) == (1, 1), 'dilation') and F.max_pool2d({_POOLING})"),
+    "max_pool2d": f"require(pair(dilation) == (1, 1), 'dilation') and F.max_pool2d({_POOLING})",
     "avg_pool2d": f"F.avg_pool2d({_POOLING}, exclusive=not count_include_pad)",
     "interpolate2d": "F.interpolate(x, pair(size), mode=mode, align_corners=align_corners, data_format=layout)",
     "attention": (
@@ -129,10 +129,7 @@ EXPRESSIONS = {
     "split": "paddle.split(x, sections, axis)",
     "slice": "x[slices(x.ndim, axes, starts, ends, steps)]",
     "flip": "paddle.flip(x, list(range(x.ndim)) if axis is None else listed(axis))",
-    "roll": (
-        "paddle.roll(x, listed(shift) * len(axis) if isinstance(shift, int) "
-        "and isinstance(axis, tuple) else shift, axis)"
-    ),
+    "roll": "roll(x, shift, axis)",
     "repeat": (
         "require(hasattr(repeats, 'shape') or repeats, 'repeats=0') and paddle.repeat_interleave(x, repeats, axis)"
     ),
@@ -206,8 +203,9 @@ _NO_KERNEL = re.compile(
 
 
 def place(device: str) -> Place:
+    device = device or "cpu"
     try:
-        on(device := device or "cpu")
+        on(device)
     except (ValueError, IndexError) as error:
         raise Unavailable(f"Paddle has no device {device!r}: {error}") from error
     paddle.disable_signal_handler()  # which prints a trace for each crash

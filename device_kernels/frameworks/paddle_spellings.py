@@ -75,10 +75,13 @@ def squeeze(x: Any, axis: Any) -> Any:
     return paddle.squeeze(x, axis)
 
 
+def roll(x: Any, shift: Any, axis: Any) -> Any:
+    return paddle.roll(x, [shift] * len(axis) if isinstance(shift, int) and isinstance(axis, tuple) else shift, axis)
+
+
 def bound(limit: Any) -> Any:
-    require(
-        not hasattr(limit, "shape") or (not limit.ndim and limit.stop_gradient), "a bound with a shape or a gradient"
-    )
+    if hasattr(limit, "shape"):
+        require(not limit.ndim and limit.stop_gradient, "a bound with a shape or a gradient")
     return limit
 
 
@@ -93,11 +96,6 @@ def listed(value: Any) -> list[int]:
 def axes_of(axis: Any) -> Any:
     require(axis != (), "axis=(), which to it means every axis")
     return axis
-
-
-def only_axis(x: Any, axis: int | None) -> int:
-    require(axis is not None or x.ndim == 1, "axis=None")
-    return axis or 0
 
 
 def trailing(x: Any, axis: int) -> list[int]:
@@ -122,18 +120,16 @@ def padding_of(padding: Any) -> Any:
 def rounds_up(x: Any, size: Any, stride: Any, padding: Any, layout: str) -> bool:
     """By its documented formula, Paddle's ceil mode keeps a last window that starts past the input."""
     extent, stride = list(x.shape)[image_axes(layout)], pair(stride or size)
-    for n, k, step, (before, after) in zip(
-        extent, pair(size), stride, sides(padding, extent, size, stride), strict=True
-    ):
+    padding = sides(padding, extent, size, stride)
+    for n, k, step, (before, after) in zip(extent, pair(size), stride, padding, strict=True):
         require(-((k - before - n - after) // step) * step < before + n, "a ceil mode that drops an empty window")
     return True
 
 
 def pad(x: Any, widths: Any, mode: str, value: Any) -> Any:
     if mode == "constant":
-        require(
-            isinstance(value, float) or (isinstance(value, int) and float(value) == value), "a value that is no float"
-        )
+        is_float = isinstance(value, float) or (isinstance(value, int) and float(value) == value)
+        require(is_float, "a value that is no float")
         require(len(widths) == x.ndim, "widths for only some axes")
         return F.pad(x, [width for both in widths for width in both], value=value)
     require(3 <= x.ndim <= 5 and widths[:2] == ((0, 0), (0, 0)), "this mode but for the spatial axes of an image")

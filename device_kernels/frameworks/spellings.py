@@ -21,6 +21,11 @@ def sides(padding: Any, size: Any, kernel: Any, stride: Any, dilation: Any = 1) 
         axes = zip(size, pair(kernel), pair(stride), pair(dilation), strict=True)
         totals = [max((-(-n // s) - 1) * s + (k - 1) * d + 1 - n, 0) for n, k, s, d in axes]
         return [(total // 2, total - total // 2) for total in totals]
+    return fixed_sides(padding)
+
+
+def fixed_sides(padding: Any) -> list[tuple[int, int]]:
+    """A padding that does not depend on the input's size."""
     padding = pair(0 if padding == "VALID" else padding)
     return [padding[:2], padding[2:]] if len(padding) == 4 else [(each, each) for each in padding]
 
@@ -40,6 +45,11 @@ def refuse(what: str) -> Any:
 def image_axes(layout: str) -> slice:
     """Where the height and width are in a shape."""
     return slice(2, 4) if layout == "NCHW" else slice(1, 3)
+
+
+def only_axis(x: Any, axis: int | None) -> int:
+    require(axis is not None or x.ndim == 1, "axis=None")
+    return axis or 0
 
 
 def given(**keywords: Any) -> dict[str, Any]:

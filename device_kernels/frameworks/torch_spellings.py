@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
-from opconform.device_kernels.frameworks.spellings import pair, refuse, require, sides
+from opconform.device_kernels.frameworks.spellings import fixed_sides, pair, refuse, require, sides
 
 
 @cache
@@ -73,7 +73,7 @@ def conv2d(x: Any, weight: Any, bias: Any, stride: Any, padding: Any, dilation: 
 
 def cropped(padding: Any) -> list[int]:
     require(padding != "SAME", "SAME padding of a transposed convolution")
-    return even(sides(padding, None, None, None))
+    return even(fixed_sides(padding))
 
 
 def pool(x: Any, function: Any, size: Any, stride: Any, padding: Any, **options: Any) -> Any:

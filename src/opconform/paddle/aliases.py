@@ -155,7 +155,9 @@ def read_slots(
     known = all_ops().get(op_type)
     kept = dict(attrs)
     for name in (*HINTS, *LIBRARY_SWITCHES):
-        if not (known and name in known.parameters) and kept.pop(name, None) and name in LIBRARY_SWITCHES:
+        if known and name in known.parameters:
+            continue
+        if kept.pop(name, None) and name in LIBRARY_SWITCHES:
             raise ValueError(f"{op_type}: {name}=True asks for a library, and here the place decides; set it to False")
     if op_type in ALIASES and not _is_in_our_terms(op_type, inputs, kept, outputs):
         return ALIASES[op_type](Reader(op_type, inputs, kept, outputs))

@@ -94,9 +94,8 @@ def group_norm(test: Reader) -> Slots:
 
 def batch_norm(test: Reader) -> Slots:
     """The momentum affects only the running statistics, which are outputs that our op lacks."""
-    frozen, infers, learns = (
-        test.attr(each, False) for each in ("use_global_stats", "is_test", "trainable_statistics")
-    )
+    frozen, infers = test.attr("use_global_stats", False), test.attr("is_test", False)
+    learns = test.attr("trainable_statistics", False)
     test.attr("momentum", 0.9, "MomentumTensor")
     test.output("Y")
     operands = {"x": test.input(), "mean": test.input("Mean"), "variance": test.input("Variance")}

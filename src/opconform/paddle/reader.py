@@ -28,9 +28,8 @@ class Reader:
 
     def __init__(self, op_type: str, inputs: Mapping[str, Any], attrs: Mapping[str, Any], outputs: Mapping[str, Any]):
         self.op_type, self.attrs = op_type, dict(attrs)
-        self.inputs, self.outputs = (
-            {slot.lower(): value for slot, value in each.items()} for each in (inputs, outputs)
-        )
+        self.inputs = {slot.lower(): value for slot, value in inputs.items()}
+        self.outputs = {slot.lower(): value for slot, value in outputs.items()}
         self._sources: dict[int, tuple[set[str], View]] = {}
         self._expected: dict[str, Any] = {}
         self._output_view: View = unchanged
@@ -97,9 +96,8 @@ class Reader:
         """An output that our op lacks, and that another op gives."""
         if slot.lower() in self.outputs:
             call, expected = Call.bind(get_op(op), arguments), _array(self.outputs.pop(slot.lower()))
-            self._others[slot.lower()] = Slots(
-                call, [], {slot.lower(): expected.reshape(as_tuple(call.specs())[0].shape)}
-            )
+            shape = as_tuple(call.specs())[0].shape
+            self._others[slot.lower()] = Slots(call, [], {slot.lower(): expected.reshape(shape)})
 
     def call(self, op: str, **arguments: Any) -> Slots:
         """The test in our terms. An attribute that is left over must be one of the op's own."""

@@ -13,6 +13,8 @@ from opconform.paddle.reader import Reader
 
 Alias: TypeAlias = Callable[[Reader], Slots]
 
+_ADAM_DEFAULTS = {"Beta1": 0.9, "Beta2": 0.999, "Epsilon": 1e-8}
+
 
 def broadcasting(op: str) -> Alias:
     """`axis` is where the operand of lower rank lines up with the other."""
@@ -147,8 +149,9 @@ def _converted(value: Any, dtype: DType | None) -> Any:
     """Paddle casts a fill value as C does."""
     if dtype is None or is_inexact(dtype):
         return float(value) if isinstance(value, str) else value
-    whole = int(value) if not isinstance(value, str) or value.lstrip("-").isdigit() else int(float(value))
-    return bool(float(value)) if dtype.kind == "b" else whole
+    if dtype.kind == "b":
+        return bool(float(value))
+    return int(float(value)) if isinstance(value, str) and not value.lstrip("-").isdigit() else int(value)
 
 
 def pad(test: Reader) -> Slots:
@@ -221,9 +224,7 @@ def top_k(test: Reader) -> Slots:
 
 def argsort(test: Reader) -> Slots:
     """Paddle's gives both the values and the indices, and its gradient is the values'."""
-    attrs = {
-        name: test.attr(name, default) for name, default in (("axis", -1), ("descending", False), ("stable", False))
-    }
+    attrs = {"axis": test.attr("axis", -1)} | {name: test.attr(name, False) for name in ("descending", "stable")}
     x = test.input()
     test.computed_by("Indices", "argsort", x=x, **attrs)
     return test.call("sort", x=x, **attrs)
@@ -257,7 +258,8 @@ def huber_loss(test: Reader) -> Slots:
 
 def dropout(test: Reader) -> Slots:
     p, training = test.attr("dropout_prob", 0.5), not test.attr("is_test", False)
-    seed, _ = test.attr("seed", 0, "Seed"), test.attr("fix_seed", True)
+    seed = test.attr("seed", 0, "Seed")
+    test.attr("fix_seed", True)  # ours always is
     if test.attr("dropout_implementation", "downgrade_in_infer") != "upscale_in_train":
         if not training:
             return test.call("scale", x=test.input(), scale=1 - p)
@@ -297,6 +299,3 @@ def adam(test: Reader) -> Slots:
     if test.op_type == "adamw":
         attrs["weight_decay"] = test.attr("coeff", 0.01) * test.attr("with_decay", False)
     return test.call(test.op_type, **_state(test, "Param", "Moment1", "Moment2"), step=round(steps[0]), **attrs)
-
-
-_ADAM_DEFAULTS = {"Beta1": 0.9, "Beta2": 0.999, "Epsilon": 1e-8}

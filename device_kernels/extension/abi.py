@@ -1,4 +1,4 @@
-"""The C ABI of include/opconform/extension.h, and calls across it."""
+"""The C ABI of include/opconform/abi.h, and calls across it."""
 
 import ctypes
 from collections.abc import Iterator, Sequence

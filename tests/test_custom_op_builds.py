@@ -98,6 +98,19 @@ def test_the_cache_follows_content_in_one_process(tmp_path, monkeypatch):
         assert opconform.load_library(installed).constant(x).item() == value
 
 
+@pytest.mark.parametrize("flags", ["-L. -lvalue", "-L . -l value", "-L. -l:libvalue.a"])
+def test_the_cache_follows_a_static_library(cli, monkeypatch, flags):
+    monkeypatch.chdir(cli.folder)
+    source = cli.write("answer.cc", "extern int value;\nint answer() { return value; }")
+
+    def build_with(value):
+        subprocess.run(["c++", "-fPIC", "-c", cli.write("value.cc", f"int value = {value};")], check=True)
+        subprocess.run(["ar", "rc", "libvalue.a", "value.o"], check=True)
+        return build(source, link_flags=flags.split())
+
+    assert build_with(1).read_bytes() != build_with(2).read_bytes()
+
+
 def test_a_source_is_a_place_and_an_edit_changes_its_verdict(cli):
     source = (RELU / "relu.cc").read_text()
     assert cli("run", "--place", RELU / "relu.cc", "--dtype", "bfloat16,int8").returncode == 0

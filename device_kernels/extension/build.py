@@ -6,6 +6,7 @@ import shlex
 import subprocess
 from collections.abc import Sequence
 from hashlib import sha256
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, TypeAlias
@@ -92,8 +93,12 @@ def _files_read_by(unit: _Unit) -> list[str]:
 
 def _linked_files(flags: Sequence[str]) -> list[str]:
     """The objects and static libraries that these flags copy into the library."""
-    folders = [flag[2:] for flag in flags if flag.startswith("-L")]
-    archives = [f"{folder}/lib{flag[2:]}.a" for flag in flags if flag.startswith("-l") for folder in folders]
+
+    def values(option: str) -> list[str]:
+        return [flag[2:] or following for flag, following in pairwise([*flags, ""]) if flag.startswith(option)]
+
+    names = [name[1:] if name.startswith(":") else f"lib{name}.a" for name in values("-l")]
+    archives = [f"{folder}/{name}" for name in names for folder in values("-L")]
     return [file for file in (*flags, *archives) if os.path.isfile(file)]
 
 

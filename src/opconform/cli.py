@@ -12,6 +12,8 @@ from opconform.harness.errors import UsageError
 from opconform.harness.settings import OPTIONS
 
 EXIT_STATUS = "exit status: 0 all conforms, 1 something does not, 2 bad usage or nothing ran"
+# Workers share the cores, so a library's idle threads must not spin on them. Libraries read these as they load.
+_IDLE_THREADS_SLEEP = {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -73,6 +75,8 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    if arguments.command in ("run", "audit"):
+        os.environ.update(_IDLE_THREADS_SLEEP | os.environ)
     for stop in (signal.SIGINT, signal.SIGTERM):  # a cancelled CI job keeps its results too
         signal.signal(stop, signal.default_int_handler)
     try:

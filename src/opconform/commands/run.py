@@ -43,7 +43,6 @@ class Watcher(Recorder):
 
 
 def main(arguments: Namespace) -> int:
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # workers share the cores, so an idle thread must not spin
     given = {each.name: value for each in fields(Settings) if (value := getattr(arguments, each.name)) is not None}
     out = f"{DEFAULT_OUT}/rerun" if arguments.case else DEFAULT_OUT  # a rerun keeps the results that led to it
     if any(
@@ -88,7 +87,7 @@ def _pytest_arguments(
     """No configuration or plugin of the user's takes part, so a run means the same in any folder."""
     plugins = ["opconform.harness.plugin", "opconform.commands.quiet"]
     plugins += [f"no:{name}" for name in _NEEDLESS_PLUGINS.split()]
-    words = [f"--config-file={os.devnull}", "--disable-plugin-autoload", "--tb=short"]
+    words = [f"--config-file={os.devnull}", "--disable-plugin-autoload"]
     if xdist_options:
         plugins.append("xdist.plugin")
         words += [*xdist_options, "--dist=worksteal", f"--max-worker-restart={sys.maxsize}"]
@@ -102,8 +101,9 @@ def _pytest_arguments(
     if arguments.paths:
         # xdist refuses to send a host any argument that is a local path.
         paths = [f"--override-ini=testpaths={shlex.join(map(str, files))}"] if arguments.hosts else map(str, files)
-        return [*words, "--rootdir=.", "--confcutdir=.", *paths]
-    return [*words, "--assert=plain", "--noconftest", "--pyargs", *(f"opconform.suites.{file.stem}" for file in files)]
+        return [*words, "--tb=short", "--rootdir=.", "--confcutdir=.", *paths]
+    suites = [f"opconform.suites.{file.stem}" for file in files]
+    return [*words, "--tb=native", "--assert=plain", "--noconftest", "--pyargs", *suites]
 
 
 def _workers(arguments: Namespace, settings: Settings) -> tuple[int, list[str]]:

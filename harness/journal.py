@@ -1,4 +1,4 @@
-"""What a sandbox's child has done so far, in a file in memory that outlives it."""
+"""What a sandbox's child has done so far, in a file that outlives it."""
 
 import io
 import os

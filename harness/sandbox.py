@@ -9,6 +9,7 @@ import resource
 import signal
 import socket
 import sys
+import tempfile
 import time
 import traceback
 import warnings
@@ -40,7 +41,8 @@ class Job(Protocol):
 class Sandbox:
     def __init__(self, forks: bool) -> None:
         self.forks, self.child = forks, 0
-        self.journal = Journal(os.memfd_create("opconform-journal"))
+        with tempfile.TemporaryFile() as file:
+            self.journal = Journal(os.dup(file.fileno()))
         registry.listeners.append(self.stop)  # a child knows only what was registered before it began
 
     def run(self, job: Job, timeout: float) -> Iterator[Any]:

@@ -36,7 +36,7 @@ class Case:
     fill: Fill = normal
     typical: bool = False  # the layout, memory, attrs and grad checks are derived from it
     unless: str = ""  # a trait with which the case does not apply
-    period: int = 0  # elementwise: the operands repeat this many values, so that the reference costs little
+    period: int = 0  # elementwise: operands repeat so many values (rows, if they broadcast), to spare the reference
     unspecified: bool = False  # keep the inputs whose outcome is unspecified; other cases have them replaced
     level: str = "standard"  # "quick" to be sure of running at that level too, "exhaustive" to run only there
     cotangent: Fill = normal
@@ -74,7 +74,7 @@ class Case:
         def realize(name: str, value: Any) -> Any:
             if type(value) is not Data:
                 return value
-            shape = (self.period,) if self.period and value.shape else value.shape
+            shape = self._one_period(value.shape) if self.period else value.shape
             draw = Draw(rng, shape, dtype if value.dtype is None else as_dtype(value.dtype), tuple(earlier))
             array = earlier[-1] if self.views.get(name) == SAME else draw.values(value.fill or self.fill)
             if self.views.get(name) == "broadcast" and shape:
@@ -106,8 +106,21 @@ class Case:
     def lengthen(self, call: Call) -> Call:
         if not self.period:
             return call
-        shape = max(each.shape for each in self.operands())
-        return call.map(lambda _, array: cycle(array, shape) if array.ndim else array)
+        whole = max(self.operands(), key=lambda each: math.prod(each.shape)).shape
+
+        def lengthened(name: str, array: Array) -> Array:
+            given = self.arguments.get(name)
+            shape = given.shape if type(given) is Data else whole if array.ndim else ()
+            return array if shape == array.shape else cycle(array, shape)
+
+        return call.map(lengthened)
+
+    def _one_period(self, shape: Shape) -> Shape:
+        shapes = {each.shape for each in self.operands()} - {()}
+        if len(shapes) == 1:
+            return (self.period,) if shape else ()
+        repeats = len(shape) == max(map(len, shapes)) and shape[0] > 1
+        return (self.period, *shape[1:]) if repeats else shape
 
 
 class _Hashed(np.random.bit_generator.ISeedSequence):

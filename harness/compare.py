@@ -1,6 +1,7 @@
 """The one comparison that every result goes through. It works in blocks, so it needs constant extra memory."""
 
 import ctypes
+import math
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -8,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from opconform.harness.bounds import CORRECTLY_ROUNDED, Allowed
-from opconform.harness.dtypes import Array, DType, Shape, float64, float_format, is_inexact, narrow
+from opconform.harness.dtypes import Array, DType, Shape, float64, float_format, int64, is_inexact, narrow
 
 BLOCK = 16384
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 _TOP = np.array(2.0**1023)
-_EXPONENT = np.array(0x7FF << 52, np.uint64)
+_EXPONENT = np.array(0x7FF << 52, int64)
 
 
 @dataclass(slots=True)
@@ -55,7 +56,7 @@ def _limits(dtype: DType) -> tuple[Array, Array]:
 def ulp(values: Array, dtype: DType) -> Array:
     """The spacing of `dtype` at each value, in float64. It goes on growing past the dtype's largest value."""
     tiny, epsilon = _limits(dtype)
-    binade = (values.astype(float64, copy=False).view(np.uint64) & _EXPONENT).view(float64)
+    binade = (values.astype(float64, copy=False).view(int64) & _EXPONENT).view(float64)
     return np.minimum(np.maximum(binade, tiny), _TOP) * epsilon  # type: ignore[no-any-return]
 
 
@@ -122,7 +123,7 @@ def _judge(got: Array, want: Array, allowed: Allowed, flushes: bool, result: Com
 
 
 def _is_plainly_within_budget(got: Array, want: Array, allowed: Allowed, result: Comparison) -> bool:
-    """The usual case in the fewest passes. A zero or a special value makes the worst error NaN, and so not plain."""
+    """The usual case in the fewest passes. A zero or a special value looks like an error as large as itself."""
     budget = allowed.ulps
     if want.dtype.char != "d" or got.dtype.char not in "feE" or type(budget) is np.ndarray or not got.size:
         return False
@@ -130,11 +131,13 @@ def _is_plainly_within_budget(got: Array, want: Array, allowed: Allowed, result:
         return False
     error = got.astype(float64)
     error -= want
-    error /= (want.view(np.uint64) & _EXPONENT).view(float64)
-    highest, lowest = error.argmax(), error.argmin()
-    index = highest if error.item(highest) > -error.item(lowest) else lowest
+    bits = np.abs(error, error).view(int64)
+    bits -= want.view(int64) & _EXPONENT  # which divides by the binade, and keeps the order
+    exponent, fraction = divmod(bits.item(index := bits.argmax()), 2**52)
+    if exponent >= 0:
+        return False
     limits = float_format(got.dtype)
-    worst = abs(error.item(index)) / (2 * limits.roundoff)
+    worst = math.ldexp(2**52 + fraction, exponent + limits.digits - 53)
     if not worst < budget or abs(want.item(index)) < limits.tiny:  # a subnormal's error was overrated
         return False
     if worst > CORRECTLY_ROUNDED:

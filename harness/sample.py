@@ -12,6 +12,7 @@ from opconform.harness.dtypes import Array, DType
 from opconform.harness.errors import Nonconforming
 from opconform.harness.expectation import Expectation, Mismatch
 from opconform.harness.op import Op
+from opconform.harness.shapes import broadcast_shapes
 
 _MAX_DISTINCT_PERIODS = 8
 
@@ -66,9 +67,11 @@ class Sample:
 
     def _judge_by_period(self, outputs: tuple[Array, ...]) -> Comparison | None:
         """A period that repeats the one before it is not judged again."""
-        period, shape = self.case.period, max(array.shape for _, array in self.call.arrays())
-        flat, expectation = [output.reshape(-1) for output in outputs], self.short_expectation
-        if [output.shape for output in outputs] != [shape] * len(expectation.specs) or flat[0].size < 2 * period:
+        expectation, shape = self.short_expectation, broadcast_shapes(*(x.shape for _, x in self.call.arrays()))
+        flat, short = [output.reshape(-1) for output in outputs], expectation.specs[0]
+        if [output.shape for output in outputs] != [shape] * len(expectation.specs):
+            return None
+        if flat[0].size < 2 * (period := short.size) or any(each.shape != short.shape for each in expectation.specs):
             return None
         size, starts = flat[0].size, sorted({0}.union(*(_changes(each, period) for each in flat)))
         if len(starts) > _MAX_DISTINCT_PERIODS:
@@ -78,8 +81,8 @@ class Sample:
             parts = [each[start : start + period] for each in flat]
             if start + period > size:  # the last is cut short, and right values make up for that
                 pairs = zip(parts, expectation.rounded, strict=True)
-                parts = [np.concatenate([part, right[part.size :].astype(part.dtype)]) for part, right in pairs]
-            return expectation.judge(tuple(parts))
+                parts = [np.concatenate([part, right.ravel()[part.size :].astype(part.dtype)]) for part, right in pairs]
+            return expectation.judge(tuple(part.reshape(short.shape) for part in parts))
 
         with suppress(Mismatch):
             return max(map(judged, starts), key=lambda each: each.max_ulp)

@@ -29,7 +29,7 @@ BROADCASTS: list[tuple[Shape, Shape]] = [
 ]  # fmt: skip
 LONG_BROADCASTS: list[tuple[Shape, Shape]] = [
     ((131, 1), (1, 67)), ((3, 1031), (1031,)), ((3,), (1031, 3)), ((3, 1031), (3, 1)), ((1031, 1), (1031, 3)),
-    ((2, 67, 5, 7), (67, 1, 1)), ((263, 257), (257,)), ((263, 1), (263, 257)),
+    ((2, 67, 5, 7), (67, 1, 1)),
 ]  # fmt: skip
 MISMATCHES: list[tuple[Shape, Shape]] = [((3,), (4,)), ((2, 3), (3, 2)), ((2, 3), (2,)), ((6,), (3,)), ((0,), (2,))]
 PARTNERS = {
@@ -100,6 +100,8 @@ def elementwise_cases(
             yield over("broadcast", second, first, fill=fills.mixed)
         for first, second in LONG_BROADCASTS:
             yield over("broadcast", first, second)
+        yield over("broadcast", (263, 257), (257,), period=13)
+        yield over("broadcast", (263, 1), (263, 257), period=13)
         yield over("broadcast", (LONG,), (), period=251)
         yield over("broadcast", (), (LONG,), period=251, fill=fills.mixed)
         if len(op.operands) > 2:

@@ -11,8 +11,7 @@ from tempfile import TemporaryDirectory
 
 from playwright.sync_api import sync_playwright
 
-from opconform.harness.results import CHECKS, KINDS, Failure, Result, Run
-from opconform.reports.digest import SHORT_DTYPES
+from opconform.harness.results import CHECKS, KINDS, SHORT_DTYPES, Failure, Result, Run
 
 PLACES, OPS, DTYPES_PER_OP = 6, 180, 11
 

@@ -3,6 +3,7 @@
 import math
 from functools import lru_cache
 from itertools import pairwise
+from traceback import walk_tb
 
 import numpy as np
 
@@ -10,13 +11,13 @@ from opconform.harness.call import Call
 from opconform.harness.case import Case
 from opconform.harness.compare import identical, same_values
 from opconform.harness.dtypes import NAME, Array, DType
-from opconform.harness.errors import Nonconforming, Unsupported
+from opconform.harness.errors import Nonconforming, Unsupported, describe_exception
 from opconform.harness.expectation import Mismatch
 from opconform.harness.explain import describe_fault, error_curve
 from opconform.harness.fills import binades
 from opconform.harness.invoke import Invocation, can_invoke, prepare
 from opconform.harness.keys import LAYOUTS
-from opconform.harness.memory import SAME, lay_out
+from opconform.harness.memory import SAME, laid_out
 from opconform.harness.op import Op
 from opconform.harness.place import Place
 from opconform.harness.results import Failure, Result
@@ -106,10 +107,10 @@ class Examiner:
         except BaseException as error:
             if self.place.is_unsupported(error):
                 raise Unsupported(str(error)) from error
-            raise Nonconforming("exception", f"raised {type(error).__name__}: {error}") from error
+            raise Nonconforming("exception", f"raised {describe_exception(error)}{_hint(self.op, error)}") from error
 
     def invocation(self, call: Call, case: Case) -> Invocation:
-        copies = call.map(lambda name, array: lay_out(array, case.views.get(name, "dense")))
+        copies = laid_out(call, case.views)
         for before, name in pairwise(self.op.data_operands) if SAME in case.views.values() else ():
             if case.views.get(name) == SAME and identical(call.arguments[before], call.arguments[name]):
                 copies.arguments[name] = copies.arguments[before]
@@ -120,7 +121,7 @@ class Examiner:
         except Exception as error:
             if self.place.is_unsupported(error) or case.check == "errors":  # which never reached the kernel
                 raise Unsupported(str(error)) from error
-            raise Nonconforming("exception", f"moving the inputs raised {type(error).__name__}: {error}") from error
+            raise Nonconforming("exception", f"moving the inputs raised {describe_exception(error)}") from error
 
     def _expect_refusal(self, case: Case, call: Call, result: Result) -> None:
         wanted, word = case.refusal or ((TypeError, ValueError, IndexError), "")
@@ -147,6 +148,10 @@ class Examiner:
             if fault.kind == "exception" and sample.short_expectation.unspecified is not None:
                 return
             raise
+        for output, returned in zip(outputs, on_place, strict=True):
+            if output.dtype.kind == "O":
+                kind = "None" if returned is None else f"a {type(returned).__name__}"
+                raise Nonconforming("dtype", f"the kernel returned {kind}, which to_host does not turn into an array")
         inputs = [np.asarray(invocation.to_host(array)) for array in invocation.inputs]
         originals = sample.call if self.place.front_end else self.place.as_received(sample.call)
         for (name, before), after in zip(originals.arrays(), inputs, strict=False):
@@ -200,6 +205,15 @@ class Examiner:
                 except Mismatch:
                     return  # wrong on fresh arrays too: a matter for the other checks, which can show the inputs
                 raise Nonconforming("memory", f"after the inputs were overwritten in place, {fault}") from None
+
+
+def _hint(op: Op, error: BaseException) -> str:
+    """For a kernel that never began, because its parameters are not the op's."""
+    *_, (innermost, _) = walk_tb(error.__traceback__)
+    if not isinstance(error, TypeError) or innermost.f_code is not Call.apply.__code__:
+        return ""
+    advice = "; one that fills `out` needs @opconform.writes_out" * ("'out'" in str(error))
+    return f"\n  a kernel is called as {op.signature}, and a gradient with g before these{advice}"
 
 
 def _is_live(array: Array, invocation: Invocation, index: int) -> bool:

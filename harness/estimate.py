@@ -4,27 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from opconform.harness.bounds import CORRECTLY_ROUNDED, Allowed, Rule, Trial, are_integers, summation_error
+from opconform.harness.bounds import BUDGETS, CORRECTLY_ROUNDED, Allowed, Rule, Trial, are_integers, summation_error
 from opconform.harness.dtypes import Array, DType, float_format, is_inexact, narrow
+from opconform.harness.errors import UsageError
 
 _ALIASES = {"power": "pow", "float_power": "pow", "absolute": "abs"}
-_ON_VALUES = {
-    "less",
-    "less_equal",
-    "greater",
-    "greater_equal",
-    "equal",
-    "not_equal",
-    "isnan",
-    "isinf",
-    "isfinite",
-    "signbit",
-}
+_ON_VALUES = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+_ON_VALUES |= {"isnan", "isinf", "isfinite", "signbit"}
 _STEPS = {"floor", "ceil", "trunc", "rint", "sign", "heaviside"}
 _MOVES = {"reshape", "ravel", "transpose", "swapaxes", "moveaxis", "matrix_transpose", "expand_dims", "squeeze", "flip"}
 _MOVES |= {"broadcast_to", "concatenate", "stack", "take", "take_along_axis", "repeat", "tile", "roll", "pad", "tril"}
@@ -102,6 +94,12 @@ class Estimate(NDArrayOperatorsMixin):
     def reshape(self, *shape: Any) -> Estimate:
         return self.moved(lambda array: array.reshape(*shape))
 
+    def __getattr__(self, name: str) -> Any:
+        """An array's method is NumPy's function of that name."""
+        if name.startswith("_") or not callable(getattr(np.ndarray, name, None)) or not hasattr(np, name):
+            raise AttributeError(_cannot_follow(f"x.{name}"))
+        return partial(getattr(np, name), self)
+
     def through(self, function: Callable[..., Any], name: str, *others: Estimate) -> Estimate:
         """An elementary function with the named ULP budget. Errors are carried by evaluating at their extremes."""
         operands = (self, *others)
@@ -118,7 +116,9 @@ class Estimate(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method != "__call__" or kwargs:
-            return NotImplemented
+            raise _cannot_follow(
+                f"np.{ufunc.__name__}" + (f" with {min(kwargs)}=" if method == "__call__" else f".{method}")
+            )
         machine, name = self.arithmetic, ufunc.__name__.replace("arc", "a")
         name = _ALIASES.get(name, name)
         x, *rest = operands = [machine.lift(each) for each in inputs]
@@ -146,6 +146,10 @@ class Estimate(NDArrayOperatorsMixin):
             return machine.rounded(value, carried, machine.trial.budget(name, machine.dtype))
         if name == "matmul":
             return bilinear(np.matmul, x, y, x.shape[-1])
+        if name == "logaddexp":
+            return np.maximum(x, y) + np.log1p(np.exp(-np.abs(x - y)))
+        if name not in BUDGETS:
+            raise _cannot_follow(f"np.{ufunc.__name__}")
         return x.through(ufunc, name, *rest)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -177,7 +181,14 @@ class Estimate(NDArrayOperatorsMixin):
         if name == "mean":
             total = np.sum(first, *rest, **kwargs)
             return total / (first.size // max(total.size, 1))
-        return NotImplemented
+        raise _cannot_follow(f"np.{name}")
+
+
+def _cannot_follow(step: str) -> UsageError:
+    return UsageError(
+        f"algorithms() cannot follow the error through {step}. Give it an algorithm made of the steps that "
+        "docs/accuracy.md lists, or use another rule, such as ulps(n)"
+    )
 
 
 def bilinear(product: Callable[[Any, Any], Any], x: Any, y: Any, terms: Any) -> Any:

@@ -20,6 +20,8 @@ from opconform.harness.shapes import Spec, sum_to_shape
 
 # With no algorithm to analyse, a gradient may be off by this many roundoffs of its largest element.
 _UNANALYSED_ROUNDOFFS = 16
+# A test's rough expected values may be off by the greater of these, relative to their largest element.
+_ROUGH_SHARE, _ROUGH_ROUNDOFFS = 1e-5, 8
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Given:
     max_relative_error: float | None = None  # relative to the largest element
     ignored: tuple[int, ...] = ()
     cotangents: tuple[Any, ...] = ()
+    is_rough: bool = False  # `outputs` need only be near the reference, though the kernel is still held to its bound
 
     @cached_property
     def tolerances(self) -> list[str]:
@@ -186,12 +189,16 @@ class Expectation:
         try:
             self._judge(own)
         except Nonconforming as fault:
+            if self.given.is_rough and all(map(_is_roughly, own, self.rounded, self.wants)):
+                return
             fault.add_note("these are the test's own expected values, which disagree with the reference")
+            fault.add_note("correct them, or give atol or rtol to compare with them alone")
             raise
 
     def _judge(self, outputs: tuple[Array, ...], alternatives: Sequence["Expectation"] = ()) -> Comparison:
         if len(outputs) != len(self.specs):
-            raise Nonconforming("shape", f"got {len(outputs)} outputs, want {len(self.specs)}")
+            reason = "; each item of a list or tuple counts as one" * (len(self.specs) == 1)
+            raise Nonconforming("shape", f"got {len(outputs)} outputs, want {len(self.specs)}{reason}")
         total, properties = Comparison(), dict[Any, None]()
         for index, (got, want, right) in enumerate(zip(outputs, self.wants, self.rounded, strict=True)):
             if index in self.given.ignored or (
@@ -239,6 +246,13 @@ class Expectation:
             return Expectation(call, self.profile, self.traits, replace(self.given, outputs=()))
 
         return [flushing(chosen) for size in sizes for chosen in combinations(names, size)]
+
+
+def _is_roughly(values: Array, right: Array, want: Array) -> bool:
+    if values.shape != right.shape or not is_inexact(right.dtype):
+        return np.array_equal(values, right)
+    share = max(_ROUGH_SHARE, _ROUGH_ROUNDOFFS * float_format(right.dtype).roundoff)
+    return not compare(values, want, Allowed(Given(max_relative_error=share).slack(want), any_zero_sign=True)).wrong
 
 
 @cache

@@ -38,25 +38,33 @@ def prepare(place: Place, call: Call, via: str = "direct") -> Invocation:
     if place.front_end:
         if via == "static":
             return Invocation([], lambda: _run_program(place, call), lambda array: array)
-        tensors = _moved(call, lambda array: wrap(array, place))
-        return Invocation([x.data for _, x in tensors.arrays()], lambda: _run_eager(place, tensors, via), place.to_host)
+        tensors, inputs = _moved(call, lambda array: wrap(array, place))
+        return Invocation([x.data for x in inputs], lambda: _run_eager(place, tensors, via), place.to_host)
     call = place.as_received(call)
     if via == "static" and (run_static := place.run_static):
         return Invocation([], lambda: as_tuple(run_static(call)), lambda array: array)
-    kernel, moved = select_for(call, place).bind(call), _moved(call, place.to_device)
+    kernel, (moved, inputs) = select_for(call, place).bind(call), _moved(call, place.to_device)
 
     def run() -> tuple[Any, ...]:
         outputs = as_tuple(moved.apply(kernel))
         place.synchronize()
         return outputs
 
-    return Invocation([array for _, array in moved.arrays()], run, place.to_host)
+    return Invocation(inputs, run, place.to_host)
 
 
-def _moved(call: Call, move: Callable[[Array], Any]) -> Call:
-    """An array that is passed twice is one array on the place too."""
-    moved: dict[int, Any] = {}
-    return call.map(lambda _, x: moved[id(x)] if id(x) in moved else moved.setdefault(id(x), move(x)))
+def _moved(call: Call, move: Callable[[Array], Any]) -> tuple[Call, list[Any]]:
+    """The call and its arrays, which may be of any type. One that is passed twice is one array on the place too."""
+    known: dict[int, Any] = {}
+    arrays = []
+
+    def moved(_: str, array: Array) -> Any:
+        if id(array) not in known:
+            known[id(array)] = move(array)
+        arrays.append(known[id(array)])
+        return arrays[-1]
+
+    return call.map(moved), arrays
 
 
 def _call_function(call: Call, via: str) -> tuple[Any, ...]:

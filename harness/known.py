@@ -6,13 +6,15 @@ import tomllib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import translate
+from itertools import starmap
+from os.path import normpath
 from pathlib import Path
 from typing import Any
 
 from opconform.harness.dtypes import NAME
 from opconform.harness.errors import UsageError, unknown
 from opconform.harness.op import all_ops
-from opconform.harness.results import KINDS, NONCONFORMING, Failure, Result, Run, worst
+from opconform.harness.results import KINDS, NONCONFORMING, STALE, Failure, Result, Run, worst
 from opconform.harness.settings import LEVELS, Settings
 
 FORMAT = 1
@@ -38,8 +40,13 @@ class Entry:
         wild = [case for case in self._exact if "*" in case or "?" in case]
         self._wild = re.compile("|".join(translate(each) for case in wild for each in (case, f"{case}/*")) or "(?!)")
 
+    @property
+    def when_stale(self) -> str:
+        advice = "so remove this entry, as `opconform known-failures --prune` does"
+        return f"{self.cases[0]} no longer fails, {advice} ({self.reason})"
+
     def covers_place(self, place: str) -> bool:
-        return self.place == place or bool(re.match(translate(self.place), place, re.IGNORECASE))
+        return normpath(self.place) == normpath(place) or bool(re.match(translate(self.place), place, re.IGNORECASE))
 
     def covers(self, place: str, failure: Failure) -> bool:
         if self.kind not in ("", failure.kind) or not self.covers_place(place):
@@ -89,22 +96,31 @@ class KnownFailures:
         """
         left_out = {(op.name, NAME[dtype]) for op in all_ops().values() for dtype in op.dtypes} - ran
         for entry in self.entries:
-            same_cases = LEVELS.index(settings.level) >= LEVELS.index(entry.level) and entry.seed in (
-                None,
-                settings.seed,
-            )
+            is_deep_enough = LEVELS.index(settings.level) >= LEVELS.index(entry.level)
+            same_cases = is_deep_enough and entry.seed in (None, settings.seed)
             if entry.matched or not same_cases or not all(f"{case}/".startswith(settings.case) for case in entry.cases):
                 continue
             tests = {match[1] for case in entry.cases if (match := _BY_HAND.search(case))}
             if tests:
                 complete = tests <= by_hand
             else:
-                complete = any(entry.may_cover(*pair) for pair in ran) and not any(
-                    entry.may_cover(*pair) for pair in left_out
-                )
+                complete = any(starmap(entry.may_cover, ran)) and not any(starmap(entry.may_cover, left_out))
             if complete and any(map(entry.covers_place, places)):
-                message = f"{entry.cases[0]} no longer fails, so remove this entry ({entry.reason})"
-                yield {"source": f"{self.path}:{entry.line}", "message": message}
+                yield {"source": f"{self.path}:{entry.line}", "message": entry.when_stale, "kind": STALE}
+
+    def pruned(self, run: Run) -> tuple[bytes, int]:
+        """The file without the entries that the run found stale, and how many those are."""
+        stale = {(each["source"].rpartition(":")[2], each["message"]) for each in run.problems}
+        lines, starts = self.path.read_bytes().split(b"\n"), [entry.line - 1 for entry in self.entries]
+        spans = zip(self.entries, starts, [*starts[1:], len(lines)], strict=False)
+        cuts = [(start, stop) for entry, start, stop in spans if (str(entry.line), entry.when_stale) in stale]
+        if cuts and not all(_HEADER.match(lines[start].decode("utf-8-sig")) for start in starts):
+            raise UsageError(f"{self.path}: --prune needs each entry to start with [[known]]")
+        for start, stop in reversed(cuts):
+            while lines[stop - 1].strip()[:1] in (b"", b"#"):  # a comment after an entry is about the next
+                stop -= 1
+            del lines[start - (start > 0 and not lines[start - 1].strip()) : stop]
+        return b"\n".join(lines), len(cuts)
 
 
 def _read(path: Path) -> list[Entry]:
@@ -178,13 +194,7 @@ def entries_for(run: Run) -> Iterator[str]:
                 groups.setdefault((result.place, result.op, result.dtype, failure.kind), []).append(failure)
     for (place, _, _, kind), failures in groups.items():
         reason = "; ".join(line.strip() for line in failures[0].message.splitlines()[:3])
-        fields: dict[str, str | int] = {
-            "place": place,
-            "kind": kind,
-            "reason": reason or kind,
-            "level": run.level,
-            "seed": run.seed,
-        }
+        fields: dict[str, Any] = dict(place=place, kind=kind, reason=reason or kind, level=run.level, seed=run.seed)
         # How far a fuzz case shrinks depends on Hypothesis's version.
         cases = dict.fromkeys(re.sub(r"(/fuzz|/output/sweep)/\w+$", r"\1", failure.case) for failure in failures)
         lines = ["[[known]]", *(f"{key} = {_toml(value)}" for key, value in fields.items())]

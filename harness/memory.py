@@ -1,16 +1,13 @@
-"""How arrays lie in memory: strided views of the same values, and outputs with guard bands."""
+"""How arrays lie in memory: strided views of the same values."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from opconform.harness.call import Call
 from opconform.harness.dtypes import Array, DType, Shape
-from opconform.harness.errors import Nonconforming
 
-Kernel = TypeVar("Kernel", bound=Callable[..., Any])
-
-GUARD_BYTES = 256
 POISONS = (0xFF, 0xA5)  # the first is a NaN in every floating dtype
 
 
@@ -48,6 +45,11 @@ def lay_out(values: Array, view: str) -> Array:
     return VIEWS[view if values.ndim and view != SAME else "dense"](values)
 
 
+def laid_out(call: Call, views: Mapping[str, str]) -> Call:
+    """With a copy of each array, in the view that its name has."""
+    return call.map(lambda name, array: lay_out(array, views.get(name, "dense")))
+
+
 class Layout(NamedTuple):
     """A view, as a dense buffer and a way through it. The offset and strides count elements."""
 
@@ -68,46 +70,3 @@ def split_view(view: Array) -> Layout:
         owner, offset = (view := view.copy()), 0
     buffer = owner.ravel("K").view(view.dtype)
     return Layout(buffer, offset // view.itemsize, view.shape, tuple(step // view.itemsize for step in view.strides))
-
-
-def writes_out(kernel: Kernel) -> Kernel:
-    """Mark a kernel that writes into `out=` (an array, or a tuple of them): it gets poison and guard bands."""
-    kernel.writes_out = True  # type: ignore[attr-defined]
-    return kernel
-
-
-def run_guarded(run: Callable[[Any], Any], specs: Any, place: Any) -> Any:
-    """Have `run(out)` fill outputs of these specs on the place. Raises if it overruns one or leaves a gap."""
-    several = isinstance(specs, tuple)
-    suspects: list[Any] = []
-    results = []
-    for poison in POISONS:
-        buffers, outputs = [], []
-        for spec in specs if several else (specs,):
-            guard = GUARD_BYTES // spec.dtype.itemsize
-            buffers.append(place.to_device(poisoned((spec.size + 2 * guard,), spec.dtype, poison)))
-            outputs.append(buffers[-1][guard:-guard].reshape(spec.shape))
-        results.append(tuple(outputs) if several else outputs[0])
-        run(results[-1])
-        place.synchronize()
-        names = [f"out{index}" if several else "out" for index in range(len(buffers))]
-        found = [_untouched(place.to_host(buffer), poison, name) for buffer, name in zip(buffers, names, strict=True)]
-        # A right result can look like one poison, but not like both.
-        suspects = [now & before for now, before in zip(found, suspects, strict=True)] if suspects else found
-        if not any(mask.any() for mask in suspects):
-            return results[0]  # a kernel that adds to its output leaves the first poison there, as a NaN
-    name, mask = next((name, mask) for name, mask in zip(names, suspects, strict=True) if mask.any())
-    raise Nonconforming(
-        "memory", f"{mask.sum()} of {mask.size} elements were not written; the first is {name}[{mask.argmax()}]"
-    )
-
-
-def _untouched(buffer: Array, poison: int, name: str) -> Array:
-    guard = GUARD_BYTES // buffer.itemsize
-    words = buffer.view(f"u{min(buffer.itemsize, 8)}").reshape(buffer.size, -1)
-    intact = (words == poisoned((), words.dtype, poison)).all(axis=1)
-    if not (intact[:guard].all() and intact[-guard:].all()):
-        intact[guard:-guard] = True
-        size = buffer.size - 2 * guard
-        raise Nonconforming("memory", f"wrote out of bounds: {name}[{intact.argmin() - guard}] of {size} elements")
-    return intact[guard:-guard]  # type: ignore[no-any-return]

@@ -11,7 +11,7 @@ from opconform.harness.bounds import Rule, exact
 from opconform.harness.dtypes import DType, as_dtype, double, wider
 from opconform.harness.errors import unknown
 from opconform.harness.shapes import Elementwise
-from opconform.harness.signature import Parameter, read_parameters
+from opconform.harness.signature import REQUIRED, Parameter, read_parameters
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -62,6 +62,13 @@ class Op:
     @cached_property
     def data_operands(self) -> tuple[str, ...]:
         return tuple(operand.name for operand in self.operands if operand.role == "data")
+
+    @property
+    def signature(self) -> str:
+        words = [p.name if p.default is REQUIRED else f"{p.name}={p.default!r}" for p in self.parameters.values()]
+        if len(self.positional_names) < len(words):
+            words.insert(len(self.positional_names), "*")
+        return f"{self.name}({', '.join(words)})"
 
     @property
     def differentiable_operands(self) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import sys
 import unittest
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,10 +18,10 @@ from opconform.harness.expectation import Given
 from opconform.harness.op import get_op
 from opconform.harness.place import Place, default_places, get_place
 from opconform.harness.results import NONCONFORMING, Result, describe_failure
-from opconform.harness.runner import Job, register_generator, run_job
+from opconform.harness.runner import Job, ledger, register_generator, run_job
 from opconform.harness.slots import Slots, read_slots
 from opconform.harness.sweep import PARTS, is_swept
-from opconform.harness.switches import asks_for_program
+from opconform.harness.switches import read_switches
 
 __unittest = True  # keeps these frames out of a failure's traceback
 
@@ -36,6 +37,7 @@ class OpTest(unittest.TestCase):
     inputs: Mapping[str, Any] = {}
     attrs: Mapping[str, Any] = {}
     outputs: Mapping[str, Any] = {}
+    _has_rough_outputs: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -148,12 +150,15 @@ class OpTest(unittest.TestCase):
         return read_slots(self.op_type, self.inputs, self.attrs, self.outputs)
 
     def _check(self, check: str, slots: Slots, given: Given, place: str | Place | None, **switches: Any) -> None:
-        also_static = asks_for_program(switches)
+        also_static, declined = read_switches(switches)
         op, dtype = slots.call.op.name, NAME[slots.call.dtype()]
         name = safe_id(f"{op}/{dtype}/{check}/{type(self).__name__}.{self._testMethodName}")
         if not settings.current.selects(op, dtype) or not name.startswith(settings.current.case):
             self.skipTest("not selected")
-        arguments = slots.call.arguments
+        for each in selected_places(place) if declined else ():
+            reason = f"{' and '.join(declined)} would check a part of Paddle itself"
+            ledger.append(Result(each, op, dtype, check, unsupported=1, reason=reason))
+        arguments, given = slots.call.arguments, replace(given, is_rough=self._has_rough_outputs)
         self._run(op, dtype, Case(check, arguments, unspecified=True, given=given, id=name), place)
         if also_static:
             with suppress(unittest.SkipTest):  # not every place runs programs
@@ -164,9 +169,9 @@ class OpTest(unittest.TestCase):
         self, op: str, dtype: str, cases: str | Case, only: str | Place | None = None, sweep: int | None = None
     ) -> None:
         current, results = settings.current, list[Result]()
-        for place in [get_place(only).name] if only else current.places or default_places():
+        for place in selected_places(only):
             results += run_job(Job(op, dtype, place, current, cases, type(self).__module__, self._file(), sweep))
-        failures = [(result, f) for result in results if result.verdict in NONCONFORMING for f in result.failures]
+        failures = [(result.place, f) for result in results if result.verdict in NONCONFORMING for f in result.failures]
         if failures:
             more = [f"and {len(failures) - _SHOWN_FAILURES} more"] * (len(failures) > _SHOWN_FAILURES)
             raise Nonconforming(
@@ -184,6 +189,10 @@ class OpTest(unittest.TestCase):
             if cls.__module__.startswith("opconform.")
             else getattr(sys.modules.get(cls.__module__), "__file__", "") or ""
         )
+
+
+def selected_places(only: str | Place | None = None) -> Sequence[str]:
+    return [get_place(only).name] if only else settings.current.places or default_places()
 
 
 def _generated_test(op: str, dtype: str, key: str, sweep: int | None = None) -> Callable[[OpTest], None]:

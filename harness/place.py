@@ -17,8 +17,8 @@ import numpy as np
 from opconform.harness import registry
 from opconform.harness.call import Call
 from opconform.harness.dtypes import Array, DType, as_dtype
-from opconform.harness.errors import Unavailable, UsageError, unknown
-from opconform.harness.memory import run_guarded
+from opconform.harness.errors import Unavailable, UsageError, describe_exception, unknown
+from opconform.harness.guards import run_guarded
 from opconform.harness.op import Op, all_ops
 from opconform.harness.source import Source, backend_source
 from opconform.harness.traits import TRAITS
@@ -118,6 +118,8 @@ def _open(name: str) -> Place:
             return _from_module(import_file(Path(name)), "")
         entries = registry.places if kind.lower() in registry.places else known_places()
         entry = entries.get(kind) or entries.get(kind.lower())
+        if entry is None and name.isidentifier() and find_spec(name):
+            raise UsageError(f"unknown place {name!r}; to check that module as a namespace, give array-api:{name}")
         if entry is None:
             raise unknown("place", name, [each.example for each in entries.values()])
         source = import_module(entry.source) if isinstance(entry.source, str) else entry.source
@@ -130,7 +132,7 @@ def _open(name: str) -> Place:
         advice = f"install opconform with its [{kind}] extra" if kind in registry.places else "install it"
         raise Unavailable(f"place {name!r} is not available: {error}; {advice}") from error
     except Exception as error:
-        raise UsageError(f"place {name!r} failed to load: {type(error).__name__}: {error}") from error
+        raise UsageError(f"place {name!r} failed to load: {describe_exception(error)}") from error
 
 
 def known_places() -> dict[str, registry.PlaceEntry]:
@@ -186,6 +188,10 @@ def _from_module(source: Any, argument: str) -> Place:
     found = {name: value for name, value in found.items() if not isinstance(value, ModuleType)}
     if not isinstance(found.get("kernels"), Mapping):
         raise UsageError(f"{source.__file__} must define KERNELS, a mapping from op name to function")
+    for name, value in vars(source).items() if "gradients" not in found else ():
+        if isinstance(value, Mapping) and re.match("grad|backward", name, re.IGNORECASE):
+            raise UsageError(f"{source.__file__} defines {name}, but gradient kernels are looked for in GRADIENTS")
+    found |= {name: [value] for name in ("traits", "dtypes") if isinstance(value := found.get(name), str)}
     spelt = {name.lower(): name for name in vars(source) if found.get(name.lower()) is vars(source)[name]}
     given: dict[str, Any] = {"script": partial(backend_source, Path(source.__file__), found, spelt)} | found
     return Place(**given)
@@ -198,7 +204,7 @@ def _validated(place: Place) -> Place:
     try:
         for name in (*place.kernels, *place.gradients, *by_op, *(only for _, _, only in traits if only)):
             if name not in all_ops():
-                raise unknown("op", name, all_ops())
+                raise UsageError(f"{unknown('op', name, all_ops())}. For an op of your own, import its declaration")
         for trait, _, _ in traits:
             if trait not in TRAITS:
                 raise unknown("trait", trait, TRAITS)

@@ -14,7 +14,7 @@ from opconform.harness.errors import Nonconforming, Unsupported
 from opconform.harness.expectation import Expectation, Given, Mismatch, evaluate
 from opconform.harness.explain import one_element
 from opconform.harness.journal import Journal
-from opconform.harness.memory import lay_out
+from opconform.harness.memory import laid_out
 from opconform.harness.results import Failure
 from opconform.harness.sandbox import Died, Sandbox
 from opconform.harness.script import element_assertion, script, whole_assertion
@@ -94,7 +94,7 @@ def reproducer(failure: Failure, case: Case, make_examiner: Callable[[], Examine
         while smaller := first_to_show(_halves(call)):
             call, seen = smaller
     call = call if case.check == "errors" else place.as_received(call)
-    call = call.map(lambda name, array: lay_out(array, views.get(name, "dense")))
+    call = laid_out(call, views)
     title = f"{case.id} on {place.name} {place.version}".strip() + f" [{failure.kind}] {seen.message}"
     try:
         text = script(title, call, place.script(call, case.via), failure.kind, seen.assertion)

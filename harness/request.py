@@ -7,6 +7,7 @@ from opconform.harness.dtypes import BY_NAME, NAME, as_dtype
 from opconform.harness.errors import UsageError, unknown
 from opconform.harness.op import all_ops
 from opconform.harness.place import get_place
+from opconform.harness.results import SHORT_DTYPES
 from opconform.harness.settings import Settings, by_prefix
 
 
@@ -22,7 +23,8 @@ def validated(settings: Settings, *, runs_here: bool = True) -> Settings:
         raise UsageError("--resume needs --out, the folder of the interrupted run")
     for place in settings.places if runs_here else ():
         get_place(place)
-    dtypes = [NAME[as_dtype(name)] for name in _listed(settings.dtypes)]
+    spelt_out = {short: name for name, short in SHORT_DTYPES.items()}
+    dtypes = [NAME[as_dtype(spelt_out.get(name.lower(), name))] for name in _listed(settings.dtypes)]
     ops = [
         name if name in all_ops() or name.lower() not in all_ops() else name.lower() for name in _listed(settings.ops)
     ]

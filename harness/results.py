@@ -10,6 +10,12 @@ from opconform.harness.records import Malformed, from_json, load_record, save_re
 FORMAT = 1
 FILE_NAME = "results.json"
 CHECKS = ("output", "broadcast", "errors", "attrs", "layout", "memory", "grad", "fuzz")
+SHORT_DTYPES = {
+    "bool": "b",
+    **{f"{kind}{bits}": f"{kind[0]}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
+    **{"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64"},
+    **{"complex64": "c64", "complex128": "c128"},
+}
 # Both run from the worst to the mildest.
 VERDICTS = ("crash", "timeout", "fail", "not_run", "known", "pass", "unsupported")
 KINDS = (
@@ -17,6 +23,7 @@ KINDS = (
     *("special-value", "missing-error", "contract", "accuracy", "signed-zero"),
 )
 NONCONFORMING = VERDICTS[:3]
+STALE = "stale"  # the "kind" of the problem that a known failure no longer fails
 
 
 @dataclass
@@ -97,10 +104,10 @@ class Result:
             raise Malformed("has an error_curve that is not a list of [input, error] pairs")
 
 
-def describe_failure(result: Result, failure: Failure) -> str:
+def describe_failure(place: str, failure: Failure) -> str:
     verdict = failure.kind if failure.kind in VERDICTS else "fail"
     lines = [*failure.message.splitlines(), *[f"rerun: {failure.rerun}"] * bool(failure.rerun)]
-    return "\n  ".join([f"{verdict.upper()} {failure.case} on {result.place}   [{failure.kind}]", *lines])
+    return "\n  ".join([f"{verdict.upper()} {failure.case} on {place}   [{failure.kind}]", *lines])
 
 
 def worst(*verdicts: str) -> str:

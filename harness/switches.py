@@ -8,18 +8,14 @@ _PROGRAM = {"check_pir": True, "check_new_ir": True, "check_dygraph": False, "ch
 # NaN always matches NaN, shapes are always held to their inference, and no gradient needs a step size.
 _MOOT = ("equal_nan", "check_symbol_infer", "numeric_grad_delta")
 _PADDLES_OWN = (
-    "check_prim check_prim_pir only_check_prim check_cinn check_pir_onednn check_auto_parallel in_place inplace_atol"
+    *("check_prim", "check_prim_pir", "only_check_prim", "check_cinn", "check_pir_onednn", "check_auto_parallel"),
+    *("in_place", "inplace_atol"),
 )
 
 
-def asks_for_program(switches: Mapping[str, Any]) -> bool:
-    """Raises for a switch that is unknown, or that turns on a check of Paddle's own machinery."""
-    for name, value in switches.items():
-        if name in _PADDLES_OWN.split():
-            if value:
-                raise ValueError(
-                    f"{name}={value!r} checks a part of Paddle itself, which cannot be done here; remove it"
-                )
-        elif name not in _PROGRAM and name not in _MOOT:
-            raise TypeError(f"unknown option {name}={value!r}")
-    return any(name in switches and bool(switches[name]) == wanted for name, wanted in _PROGRAM.items())
+def read_switches(switches: Mapping[str, Any]) -> tuple[bool, list[str]]:
+    """Whether a program is asked for too, and the switches that ask for a check of Paddle's own machinery."""
+    for name in switches.keys() - {*_PROGRAM, *_MOOT, *_PADDLES_OWN}:
+        raise TypeError(f"unknown option {name}={switches[name]!r}")
+    program = any(name in switches and bool(switches[name]) == wanted for name, wanted in _PROGRAM.items())
+    return program, [name for name in _PADDLES_OWN if switches.get(name)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opconform.harness.errors import UsageError
-from opconform.harness.results import NONCONFORMING, Failure, Result, Run
+from opconform.harness.results import NONCONFORMING, STALE, Failure, Result, Run
 from opconform.harness.traits import traits_of
 from opconform.reports.digest import SETTINGS, Cell, Column, Digest, describe, describe_problems, failures_of
 from opconform.reports.text import VERDICT_WORDS, counted, listed, one_line
@@ -72,6 +72,7 @@ def compare_runs(old: Run, new: Run) -> Diff:
     if not diff.compared:
         raise UsageError("there is nothing to compare: neither file holds a result")
     sources = {problem["source"] for problem in old.problems}
+    sources |= {problem["source"] for problem in new.problems if problem.get("kind") == STALE}  # which is a fix
     fresh = ([each for each in alike if each["source"] not in sources] for alike in after.problems)
     diff.problems = [describe_problems(alike) for alike in fresh if alike]
     return diff

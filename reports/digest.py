@@ -1,21 +1,16 @@
 """A run, arranged as every report shows it: by place, by op and dtype, and by what to fix first."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from opconform.harness.results import KINDS, NONCONFORMING, Failure, Result, Run, describe_failure, worst
+from opconform.harness.results import KINDS, NONCONFORMING, SHORT_DTYPES, Failure, Result, Run, describe_failure, worst
 from opconform.harness.traits import TRAITS
 from opconform.reports.text import counted, excerpt, last_line, listed, one_line
 
-SHORT_DTYPES = {
-    "bool": "b",
-    **{f"{kind}{bits}": f"{kind[0]}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
-    **{"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64"},
-    **{"complex64": "c64", "complex128": "c128"},
-}
 SETTINGS = ("level", "seed", "profile")
 _EVERYDAY_DTYPES = ("float32", "int32", "float64", "int64")
 
@@ -42,7 +37,7 @@ def describe(result: Result, failure: Failure) -> str:
     """A failure in the usual form, safe to show and of bounded length."""
     case, kind = one_line(failure.case, 1000), one_line(failure.kind)
     shown = Failure(case, kind, excerpt(failure.message), excerpt(failure.rerun, width=2000))
-    return describe_failure(Result(one_line(result.place), result.op, result.dtype, result.check), shown)
+    return describe_failure(one_line(result.place), shown)
 
 
 def describe_problems(alike: list[dict[str, str]]) -> str:
@@ -92,13 +87,23 @@ class Column:
 
     @property
     def traits(self) -> dict[str, str]:
-        """Each trait, with the ops that it is limited to, and its meaning."""
-        limits = defaultdict(list)
+        """Each trait that bears on the run's ops, with those that it is limited to, and its meaning."""
+        limits, ops = defaultdict(list), {"", *(op for op, _ in self.cells)}
         for trait, _, op in (each.partition(":") for each in self.facts.get("traits", ())):
-            limits[trait].append(op)
+            if op in ops:
+                limits[trait].append(op)
         return {
             f"{trait} ({', '.join(ops)})" if all(ops) else trait: TRAITS.get(trait, "") for trait, ops in limits.items()
         }
+
+    @property
+    def without_gradient(self) -> list[str]:
+        """The ops that ran, but whose gradients were all declined."""
+        rows = [result for cell in self.cells.values() if cell.verdict != "unsupported" for result in cell.results]
+        declined, checked = (
+            {r.op for r in rows if r.check == "grad" and bool(r.cases) == ran} for ran in (False, True)
+        )
+        return sorted(declined - checked)
 
     @property
     def is_partial(self) -> bool:
@@ -138,6 +143,12 @@ class Group:
             self.failures,
             key=lambda each: (not each[1].script, each[0].check != "output", rank(each[0].dtype, _EVERYDAY_DTYPES)),
         )
+
+    @property
+    def script_file(self) -> str:
+        """Where the example's script goes in a results folder; empty if it has none."""
+        name = re.sub(r"[^A-Za-z0-9]", "_", f"{self.op}_{self.kind}")[:200]
+        return f"reproducers/reproduce_{name}.py" if self.example[1].script else ""
 
     @cached_property
     def dtypes(self) -> dict[str, list[str]]:

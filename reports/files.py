@@ -21,9 +21,11 @@ def write_reports(folder: Path, run: Run | None, timed: Sequence[Benchmarks] = (
     files = {HTML: page.render(digest, timed).encode()}
     if run:
         files |= {MARKDOWN: markdown.render(digest).encode(), JUNIT: junit.render(digest)}
+    scripts = [group for group in digest.groups if group.script_file]
+    files |= {group.script_file: group.example[1].script.encode(errors="replace") for group in scripts}
     try:
-        folder.mkdir(parents=True, exist_ok=True)
         for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(folder / name, content)
     except OSError as error:
         raise UsageError(f"cannot write the reports in {folder}: {error.strerror}") from None

@@ -11,9 +11,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from opconform.harness.benchmarks import Benchmarks
-from opconform.harness.results import KINDS, Failure, Result
+from opconform.harness.results import KINDS, SHORT_DTYPES, Failure, Result
 from opconform.reports import text
-from opconform.reports.digest import SHORT_DTYPES, Cell, Column, Digest, describe_problems, rank
+from opconform.reports.digest import Cell, Column, Digest, describe_problems, rank
 from opconform.reports.text import KIND_MEANINGS, VERDICT_WORDS, excerpt, one_line, printable
 
 TEMPLATES = Path(__file__).parent / "templates"

@@ -14,8 +14,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from opconform.harness.results import Run
-from opconform.reports.digest import SHORT_DTYPES, Column, Digest, describe, describe_problems
+from opconform.harness.results import SHORT_DTYPES, Run
+from opconform.reports.digest import Column, Digest, describe, describe_problems
 from opconform.reports.text import VERDICT_WORDS, counted, listed, one_line, percent, tallied
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def print_lines(lines: Iterable[Text | str]) -> None:
 def print_summary(run: Run, out: Path) -> None:
     digest = Digest(run)
     matrices = [line for column in digest.columns.values() for line in _matrix(digest, column)]
-    findings = [*_failures(digest), *_problems(digest), *_concessions(digest)]
+    findings = [*_failures(digest, out), *_problems(digest), *_concessions(digest)]
     print_lines([*matrices, *findings, *totals(digest), location(out)])
 
 
@@ -102,6 +102,9 @@ def _matrix(digest: Digest, column: Column) -> Iterator[Text | str]:
     if not column.cells:
         return
     ops, dtypes = map(set, zip(*column.cells, strict=True))
+    lacking = ops - {op for (op, _), cell in column.cells.items() if cell.verdict != "unsupported"}
+    hidden = lacking if len(lacking) > SHOWN else set()
+    ops -= hidden
     headings = {dtype: SHORT_DTYPES.get(dtype) or one_line(dtype, 12) for dtype in digest.dtypes if dtype in dtypes}
     width = min(max(len(name) for name in (*ops, *digest.families)) + 2, _NAME_WIDTH)
     yield Text(one_line(" ".join(filter(None, [column.name, column.fact("version")]))), "bold")
@@ -119,13 +122,17 @@ def _matrix(digest: Digest, column: Column) -> Iterator[Text | str]:
                 row.append(f"{MARKS.get(verdict, ''):>{len(heading)}} ", STYLES.get(verdict))
             row.rstrip()
             yield row
+    if hidden:
+        yield Text(f"and {counted(len(hidden), 'op')} with no kernel in any of these dtypes", "dim")
     yield Text("  ".join(f"{MARKS[name]} {VERDICT_WORDS[name]}" for name in MARKS if column.verdicts[name]), "dim")
     yield ""
 
 
-def _failures(digest: Digest) -> Iterator[Text | str]:
+def _failures(digest: Digest, out: Path) -> Iterator[Text | str]:
     for group in digest.groups[:SHOWN]:
         yield from _titled(describe(*group.example))
+        if group.script_file:
+            yield f"  script: {one_line(str(out / group.script_file), 4096)}"
         if len(group.failures) > 1:
             yield Text(_wrapped(f"like it: {counted(len(group.failures), 'case')} in {group.spread}"), "dim")
         yield ""
@@ -161,6 +168,8 @@ def totals(digest: Digest) -> Iterator[Text | str]:
         yield _wrapped(f"{counted(pairs, 'op x dtype pair')}: {tallied(column.verdicts) or 'none'} ({share} pass)")
         cases, elements = counted(column.total("cases"), "case"), counted(column.total("elements"), "element")
         yield _wrapped(f"{cases}, {column.total('failed'):,} failed; {elements} compared")
+        if lacking := column.without_gradient:
+            yield _wrapped(f"no gradient kernel, so none was checked: {listed(lacking, 6)}")
         if column.traits:
             yield _wrapped(f"traits: {', '.join(column.traits)}")
     if digest.run.problems:

@@ -46,6 +46,8 @@ def test_results_have_the_fixed_fields_and_every_selected_pair(cli):
     ("words", "message"),
     [
         (["--op", "lss"], "the nearest is 'less'"),
+        (["--op", "cumsum"], "the nearest is 'cumulative_sum'"),
+        (["--place", "array_api_strict"], "give array-api:array_api_strict"),
         (["--dtype", "flaot32"], "the nearest is 'float32'"),
         (["--place", "refrence"], "the nearest is 'reference'"),
         (["--place", "missing.py"], "no such file"),
@@ -69,6 +71,8 @@ def test_bad_usage_exits_2_and_names_the_cause(cli, words, message):
     [
         ("KERNELS = {'negativ': abs}", "the nearest is 'negative'"),
         ("KERNELS = {}\nTRAITS = ['flush_subnormals']", "the nearest is 'flushes_subnormals'"),
+        ("KERNELS = {}\nGRADS = {}", "looked for in GRADIENTS"),
+        ("\nraise RuntimeError('no device')", "RuntimeError at backend.py:2: no device"),
         ("x = 1", "must define KERNELS"),
         ("def broken(:", "SyntaxError"),
     ],
@@ -161,6 +165,20 @@ def test_an_interrupted_run_keeps_its_results_and_resumes(cli, workers, stop):
     assert resumed == cli.results()
 
 
+def test_a_killed_worker_leaves_its_tests_not_run(cli):
+    place = backend(cli, "x.dtype == 'int16' and os.kill(os.getppid(), signal.SIGKILL)")
+    assert cli("run", *place, "--op", "negative", "--dtype", "int8,int16", "--level", "quick", "-n2").returncode != 0
+    assert {row["verdict"] for row in cli.results() if row["dtype"] == "int16"} == {"not_run"}
+
+
+def test_a_second_hang_is_waited_for_less(cli):
+    place = backend(cli, "x.shape in ((16385,), (300_007,)) and time.sleep(100)")
+    with (cli.folder / "backend.py").open("a") as file:
+        file.write("from opconform.harness import sandbox\nsandbox._SECONDS_AFTER_A_HANG = 0.5\n")
+    cli("run", *place, *NEGATIVE, "--case-timeout", 2)
+    assert [each["message"] for each in cli.failures()] == ["no result after 2 s", "no result after 0.5 s"]
+
+
 def test_shards_divide_a_run_and_merge_into_it(cli):
     words = ["run", *backend(cli), "--op", "negative", "--level", "quick", "--dtype", "int8,int16,float32"]
     for out, shard in {"whole": "1/1", "a": "1/2", "b": "2/2"}.items():
@@ -237,6 +255,7 @@ def test_ops_lists_the_catalogue(cli):
     ops = {each["name"]: each["dtypes"] for each in json.loads(cli("ops", "--json").stdout)}
     assert len(ops) == 180
     assert ops["erf"] == ["float16", "bfloat16", "float32", "float64"]
+    assert cli("ops", "softmax").stdout.startswith("softmax(x, *, axis=-1)\n")
 
 
 def test_help_imports_nothing_heavy(cli):

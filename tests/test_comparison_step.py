@@ -1,4 +1,5 @@
 import tracemalloc
+from contextlib import nullcontext
 from fractions import Fraction
 
 import numpy as np
@@ -82,6 +83,23 @@ def test_running_error_analysis_bounds_a_random_expression(seed):
         expectation.judge((expression(x, y),))
         with pytest.raises(AssertionError):
             expectation.judge((expression(x, y) * np.float32(1.001),))
+
+
+@pytest.mark.parametrize(
+    ("reference", "step"),
+    [
+        (lambda x: x * np.tanh(np.logaddexp(0, x)) / x.ravel().max(), None),
+        (lambda x: x / np.linalg.norm(x), "np.norm"),
+        (lambda x: np.cbrt(x), "np.cbrt"),
+        (lambda x: np.add.reduce(x), "np.add.reduce"),
+    ],
+)
+@np.errstate(all="ignore")
+def test_running_error_analysis_names_a_step_that_it_cannot_follow(reference, step):
+    x = np.linspace(-3, 3, 50, dtype=float32)
+    op = opconform.Op("expression", "test", reference, FLOAT, opconform.algorithms())
+    with pytest.raises(ValueError, match=f"through {step}") if step else nullcontext():
+        assert 0 < Expectation(Call.bind(op, {"x": x})).allowed[0].slack.max() < 1e-5
 
 
 @pytest.mark.parametrize("view", VIEWS)

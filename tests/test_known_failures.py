@@ -85,3 +85,16 @@ def test_a_malformed_file_is_refused_with_its_line(tmp_path, text, message):
     (path := tmp_path / "known.toml").write_text(text)
     with pytest.raises(UsageError, match=message):
         KnownFailures(path)
+
+
+def test_a_fix_is_no_regression_and_its_entry_can_be_pruned(cli):
+    backend(cli, "0 - x")
+    cli(*RUN, "--out", "old")
+    kept = '\n# about the next one\n[[known]]\ncase = "exp"\nreason = "untested here"\n'
+    path = cli.write("known.toml", f'format = 1\n\n{ENTRY}level = "quick"\nplace = "./backend.py"\n{kept}')
+    assert cli(*RUN, "--known-failures", path).returncode == 0
+    backend(cli, "-x")
+    assert cli(*RUN, "--known-failures", path, "--out", "new").returncode == 1
+    assert cli("diff", "old", "new").returncode == 0
+    assert "1 removed" in cli("known-failures", "new", path, "--prune").stdout
+    assert path.read_text() == f"format = 1\n{kept}"

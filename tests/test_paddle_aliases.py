@@ -275,10 +275,25 @@ def test_switches_are_honoured_or_refused(ledger):
     assert sum(result.cases for result in ledger) == 1
     test.check_output_with_place("reference", check_dygraph=False)
     assert sum(result.cases for result in ledger) == 3
-    with pytest.raises(ValueError, match="check_prim=True"):
-        test.check_grad(["X"], "Out", check_prim=True)
+    test.check_grad_with_place("reference", ["X"], "Out", check_prim=True)
+    assert [(result.cases, "check_prim" in result.reason) for result in ledger[-2:]] == [(0, True), (1, False)]
     with pytest.raises(TypeError, match="check_everything"):
         test.check_output(check_everything=True)
+
+
+def test_rough_expected_values_pass_and_the_kernel_is_still_held_to_its_bound():
+    inputs = {"X": convert_float_to_uint16(X), "Y": convert_float_to_uint16(Y)}
+
+    def check(expected, place="reference"):
+        test = ported("elementwise_mul", inputs)
+        test.outputs = {"Out": convert_float_to_uint16(expected)}
+        test.check_output_with_place(place)
+
+    check(X * Y)
+    with pytest.raises(AssertionError, match="own expected values"):
+        check(X * Y * 1.1)
+    with pytest.raises(AssertionError, match="accuracy"):
+        check(X * Y, oc.Place({"multiply": lambda x, y: convert_float_to_uint16(X * Y)}))
 
 
 def test_bfloat16_helpers_agree_with_each_other():

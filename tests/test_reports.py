@@ -10,10 +10,10 @@ from markdown_it import MarkdownIt
 from sample_results import FORMAT_1, HOSTILE, HOSTILE_SHOWN, benchmarks, hostile_run, result, run_of
 
 from opconform.cli import main
-from opconform.harness.results import VERDICTS, Run
+from opconform.harness.results import SHORT_DTYPES, VERDICTS, Run
 from opconform.reports import files, junit, markdown, page, terminal
 from opconform.reports.diff import compare_runs
-from opconform.reports.digest import SHORT_DTYPES, Digest
+from opconform.reports.digest import Digest
 
 EVERY_VERDICT = run_of(*(result(f"op_{verdict}", verdict) for verdict in VERDICTS))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from opconform.harness.dtypes import ALL
 from opconform.harness.errors import Unsupported, UsageError
-from opconform.harness.memory import GUARD_BYTES
+from opconform.harness.guards import GUARD_BYTES
 from opconform.harness.shapes import Spec
 
 VERSION = 1

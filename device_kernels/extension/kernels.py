@@ -12,7 +12,7 @@ from opconform.device_kernels.extension.declaration import Declaration
 from opconform.harness.call import Call, as_tuple
 from opconform.harness.dtypes import FLOAT, NAME
 from opconform.harness.errors import Nonconforming, Unsupported
-from opconform.harness.memory import run_guarded
+from opconform.harness.guards import run_guarded
 from opconform.harness.op import Op
 from opconform.harness.place import Place, get_place
 from opconform.harness.shapes import UNKNOWN, Spec

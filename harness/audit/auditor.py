@@ -17,7 +17,7 @@ from opconform.harness.compare import same_values
 from opconform.harness.derive import SMALL
 from opconform.harness.dtypes import NAME, DType
 from opconform.harness.expectation import evaluate
-from opconform.harness.memory import lay_out
+from opconform.harness.memory import laid_out
 from opconform.harness.op import Op
 from opconform.harness.place import Kernel, Place, get_place
 from opconform.harness.settings import Settings
@@ -71,7 +71,7 @@ class Auditor:
             suspects = [fault for fault in live if fault.of_gradient == (case.check == "grad") and fault not in exposed]
             if not suspects:
                 continue
-            call, right = self._laid_out(case), None
+            call, right = laid_out(self.examiner.sample(case).call, case.views), None
             if case.check != "errors":
                 try:
                     right = self._right(call)
@@ -90,9 +90,6 @@ class Auditor:
                 if self._fails(case, fault) or (needs_no_rule and _is_gross(wrong, right)):
                     exposed[fault] = case
         return exposed
-
-    def _laid_out(self, case: Case) -> Call:
-        return self.examiner.sample(case).call.map(lambda name, x: lay_out(x, case.views.get(name, "dense")))
 
     def _fails(self, case: Case, fault: Fault | None) -> bool:
         self.fault = fault

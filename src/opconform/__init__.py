@@ -27,8 +27,8 @@ _MODULES = {
     "harness.frontend.program": "Program Variable create_global_var data default_main_program "
     "default_startup_program disable_static enable_static in_dynamic_mode program_guard",
     "harness.frontend.tensor": "Tensor from_dlpack get_device set_device to_tensor",
+    "harness.guards": "writes_out",
     "harness.keys": "KernelKey cheapest_chain get_transform register_transform",
-    "harness.memory": "writes_out",
     "harness.op": "Gradient Op all_ops get_op op",
     "harness.optest": "OpTest generate_tests",
     "harness.place": "Place get_place is_available place_names",

@@ -44,6 +44,7 @@ def parser() -> argparse.ArgumentParser:
     known = command("known-failures", "add a run's failures to a known-failures file")
     known.add_argument("results", metavar="RESULTS", help="a results.json, or its folder")
     known.add_argument("file", metavar="FILE", help="the TOML file to write or add to")
+    known.add_argument("--prune", action="store_true", help="also remove the entries that the run found fixed")
 
     audit = command(
         "audit", "plant faults in correct kernels, and list those that the tests miss", "--op", "--dtype", "--seed"
@@ -68,7 +69,9 @@ def parser() -> argparse.ArgumentParser:
         help="elements (default: 1e2, 1e4, 1e6 and 1.6e7)",
     )
 
-    command("ops", "list the ops and their dtypes").add_argument("--json", action="store_true", help="print JSON")
+    ops = command("ops", "list the ops and their dtypes")
+    ops.add_argument("names", nargs="*", metavar="NAME", help="show these ops, with their signatures")
+    ops.add_argument("--json", action="store_true", help="print JSON")
     command("places", "list the places, and say why any is not available")
     return top
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from opconform.harness.errors import UsageError, unknown
+from opconform.harness.errors import UsageError, describe_exception, unknown
 from opconform.harness.op import all_ops
 from opconform.harness.place import import_file
 from opconform.harness.settings import Settings
@@ -40,7 +40,7 @@ def import_test_files(paths: Sequence[str]) -> list[ModuleType]:
             try:
                 modules.append(import_file(file))
             except Exception as error:
-                raise UsageError(f"{file} could not be loaded: {type(error).__name__}: {error}") from error
+                raise UsageError(f"{file} could not be loaded: {describe_exception(error)}") from error
     return modules
 
 

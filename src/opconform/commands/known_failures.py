@@ -18,10 +18,12 @@ def main(arguments: Namespace) -> int:
         if known:
             known.excuse(result)
     entries = list(entries_for(run))
-    before = path.read_bytes() if known else f"format = {FORMAT}\n".encode()  # whatever the user wrote stays as it is
+    before, removed = path.read_bytes() if known else f"format = {FORMAT}\n".encode(), 0  # kept as the user wrote it
+    if known and arguments.prune:
+        before, removed = known.pruned(run)
     try:
         write_atomically(path, before + "".join(f"\n{entry}" for entry in entries).encode())
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
-    print(f"{path}: {len(entries)} entries added")
+    print(f"{path}: {len(entries)} entries added" + f", {removed} removed" * arguments.prune)
     return 0

@@ -1,33 +1,39 @@
 """`opconform ops`."""
 
+import inspect
 import json
+import textwrap
 from argparse import Namespace
 from typing import Any
 
 from opconform.harness.dtypes import NAME
-from opconform.harness.op import Op, all_ops
-from opconform.harness.signature import REQUIRED
+from opconform.harness.op import Op, all_ops, get_op
 
 
 def main(arguments: Namespace) -> int:
-    records = [_record(op) for op in all_ops().values()]
+    ops = [get_op(name.lower()) for name in arguments.names] or list(all_ops().values())
     if arguments.json:
-        print(json.dumps(records, indent=1))
-        return 0
-    for record in records:
-        print(f"{record['family']:14} {record['name']:22} {' '.join(record['dtypes'])}")
+        print(json.dumps(list(map(_record, ops)), indent=1))
+    else:
+        print("\n".join(map(_details if arguments.names else _line, ops)))
     return 0
 
 
 def _record(op: Op) -> dict[str, Any]:
-    parameters = list(op.parameters.values())
-    words = [p.name if p.default is REQUIRED else f"{p.name}={p.default!r}" for p in parameters]
-    if (positional := sum(not p.keyword_only for p in parameters)) < len(parameters):
-        words.insert(positional, "*")
     return {
         "name": op.name,
         "family": op.family,
         "dtypes": [NAME[dtype] for dtype in op.dtypes],
-        "signature": f"{op.name}({', '.join(words)})",
+        "signature": op.signature,
         "differentiable": op.gradient is not None,
     }
+
+
+def _line(op: Op) -> str:
+    return f"{op.family:14} {op.name:22} {' '.join(NAME[dtype] for dtype in op.dtypes)}"
+
+
+def _details(op: Op) -> str:
+    gradients = ", ".join(op.differentiable_operands) if op.gradient else "none"
+    lines = [inspect.getdoc(op.reference), f"dtypes: {' '.join(_record(op)['dtypes'])}", f"gradients: {gradients}"]
+    return op.signature + "\n" + textwrap.indent("\n".join(filter(None, lines)), "  ")

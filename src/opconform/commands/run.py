@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -16,9 +17,10 @@ from opconform.commands.forks import Forks
 from opconform.harness import registry
 from opconform.harness.errors import UsageError
 from opconform.harness.op import get_op
-from opconform.harness.place import default_places, get_place, known_places, spreads_workers
+from opconform.harness.place import default_places, get_place, spreads_workers
 from opconform.harness.recorder import Recorder
 from opconform.harness.request import validated
+from opconform.harness.results import Run
 from opconform.harness.settings import OPTIONS, Settings
 from opconform.reports.terminal import Progress, print_summary
 
@@ -45,12 +47,13 @@ class Watcher(Recorder):
 def main(arguments: Namespace) -> int:
     given = {each.name: value for each in fields(Settings) if (value := getattr(arguments, each.name)) is not None}
     out = f"{DEFAULT_OUT}/rerun" if arguments.case else DEFAULT_OUT  # a rerun keeps the results that led to it
-    if any(
-        place.partition(":")[0] not in known_places() and not Path(place).suffix
-        for place in (arguments.paths and arguments.places) or ()
-    ):
-        import_test_files(arguments.paths)  # which may register it
-    settings = validated(replace(Settings(tuple(default_places()), out=out), **given), runs_here=not arguments.hosts)
+    settings = replace(Settings(tuple(default_places()), out=out), **given)
+    try:
+        settings = validated(settings, runs_here=not arguments.hosts)
+    except UsageError:
+        if not import_test_files(arguments.paths):  # which may register the place, or declare the ops that it names
+            raise
+        settings = validated(settings, runs_here=not arguments.hosts)
     if not (arguments.paths or arguments.hosts or settings.ops):
         settings = replace(settings, ops=_ops_of_libraries(settings.places))
     paths = test_files(arguments.paths, settings)
@@ -59,15 +62,26 @@ def main(arguments: Namespace) -> int:
     forks, xdist_options = _workers(arguments, settings)
     with Progress() as progress:
         watcher = Watcher(settings, progress)
-        pytest.main(_pytest_arguments(arguments, settings, paths, xdist_options), plugins=[watcher, Forks(forks)])
+        words = _pytest_arguments(arguments, settings, paths, xdist_options)
+        status = pytest.main(words, plugins=[watcher, Forks(forks)])
     if watcher.collection_errors:
         raise UsageError("the tests could not be loaded:\n" + "\n".join(watcher.collection_errors))
+    if watcher.run is None and status == pytest.ExitCode.INTERRUPTED:
+        raise KeyboardInterrupt
     if watcher.run is None:
         raise UsageError("nothing ran: no test matches the selection")
     print_summary(watcher.run, Path(settings.out))
-    if watcher.run.exit_status == 2:
+    if watcher.pending and status == pytest.ExitCode.INTERRUPTED:
+        print("opconform: interrupted; the same command with --resume goes on from here", file=sys.stderr)
+    return _exit_status(watcher.run, arguments.places or ())
+
+
+def _exit_status(run: Run, places: Sequence[str]) -> int:
+    if run.exit_status == 2:
         raise UsageError("nothing ran: all that was selected is unsupported, or was interrupted")
-    return watcher.run.exit_status
+    if places and not run.exit_status and not any(result.cases for result in run.results if result.place in places):
+        raise UsageError(f"nothing ran on {', '.join(places)}: the tests name other places; use check_output()")
+    return run.exit_status
 
 
 def _ops_of_libraries(places: tuple[str, ...]) -> tuple[str, ...]:
@@ -88,6 +102,8 @@ def _pytest_arguments(
     plugins = ["opconform.harness.plugin", "opconform.commands.quiet"]
     plugins += [f"no:{name}" for name in _NEEDLESS_PLUGINS.split()]
     words = [f"--config-file={os.devnull}", "--disable-plugin-autoload"]
+    if settings.case:
+        words.append("--capture=no")  # what a kernel prints helps when one case is run again
     if xdist_options:
         plugins.append("xdist.plugin")
         words += [*xdist_options, "--dist=worksteal", f"--max-worker-restart={sys.maxsize}"]
@@ -120,6 +136,8 @@ def _workers(arguments: Namespace, settings: Settings) -> tuple[int, list[str]]:
         raise UsageError(f"-n {workers} must not be negative")
     if not arguments.paths and all(get_place(name).forkable and not spreads_workers(name) for name in settings.places):
         return workers, []
+    if arguments.workers is None and settings.case.count("/") > 2 and settings.level != "exhaustive":
+        return 0, []  # one test, whose output xdist would drop
     few = 0 < len(settings.ops) * len(settings.places) <= _OPS_FOR_ONE_WORKER and settings.level != "exhaustive"
     if few and arguments.workers is None:
         workers = 1

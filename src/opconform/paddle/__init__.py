@@ -12,9 +12,19 @@ Class = TypeVar("Class")
 
 
 class OpTest(optest.OpTest):
-    """With the conversions that Paddle's tests call on the class. Arrays need none here."""
+    """With what Paddle's tests call on the class."""
 
+    _has_rough_outputs = True  # they are written for Paddle's tolerances, often from inputs before their rounding
     np_dtype_to_base_dtype = np_dtype_to_fluid_dtype = staticmethod(np.asarray)
+
+    def is_bfloat16_op(self) -> bool:
+        return getattr(self, "dtype", None) in (np.uint16, "uint16", "bfloat16")
+
+    def is_float16_op(self) -> bool:
+        return getattr(self, "dtype", None) in (np.float16, "float16")
+
+    def _get_places(self) -> list[str]:
+        return list(optest.selected_places())
 
 
 def convert_float_to_uint16(values: Any) -> Array:

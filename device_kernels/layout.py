@@ -32,6 +32,11 @@ class RowPlan(NamedTuple):
     results: tuple[Layout, ...]
     along: bool  # whether the innermost axis in memory is a reduced one
 
+    @property
+    def lanes(self) -> Loop:
+        """The innermost loop in memory, along which vectors lie."""
+        return (self.reduced if self.along else self.kept)[-1]
+
 
 def volume(loops: Iterable[Loop]) -> int:
     return prod(loop.size for loop in loops)

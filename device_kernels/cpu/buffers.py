@@ -15,6 +15,8 @@ _KEPT_BYTES = 1 << 29
 _KEPT_BLOCKS = 16
 
 blocks: list[Array] = []  # newest first. Native code looks for a free one here before it calls `block`.
+# Native code's own ring of blocks below SMALLEST, which spares it a malloc and a second array for each result.
+recent: list[Array] = [np.empty(0, np.uint8) for _ in range(4)]
 
 
 def _first_with(references: int, among: list[Array], size: int) -> Array | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 
 from opconform.device_kernels.cpu import jit
 from opconform.device_kernels.cpu.function import Function, template
@@ -23,6 +24,7 @@ from opconform.device_kernels.layout import Loop, coalesce
 from opconform.device_kernels.regions import Launch, Region
 
 TRANSPOSED_SIDE = 64  # of a block, in items
+SLAB_BYTES, MOST_SLABS = 1 << 19, 128  # each takes time to plan
 SHORT = 8  # a scalar loop of fewer items costs more than its moves
 
 # The (target, source) steps, in items, that have a vector body. A target with gaps needs masked stores.
@@ -32,8 +34,23 @@ _STEPS |= {(target, source) for target in (2, 3, 4) for source in (0, 1) if jit.
 
 def copy(moves: Sequence[tuple[Region, Region]]) -> Launch:
     itemsize = moves[0][0].dtype.itemsize
-    nests = [nest for target, source in moves for nest in _nests(target, source, itemsize)]
+    nests = [nest for target, source in _in_slabs(moves) for nest in _nests(target, source, itemsize)]
     return prepare(_walk(), nests, THREAD_BYTES // itemsize)
+
+
+def _in_slabs(moves: Sequence[tuple[Region, Region]]) -> Sequence[tuple[Region, Region]]:
+    """Large moves of one shape may interleave, as in a stack. They take turns, so that a line is fetched only once."""
+    first = moves[0][0]
+    slabs = min(len(moves) * first.size * first.dtype.itemsize // SLAB_BYTES, MOST_SLABS // len(moves))
+    if len(moves) == 1 or slabs < 2 or any(target.shape != first.shape for target, _ in moves):
+        return moves
+    axis = max(range(first.ndim), key=lambda axis: (first.shape[axis] >= slabs, abs(first.strides[axis])))
+    edges = sorted({first.shape[axis] * slab // slabs for slab in range(slabs + 1)})
+    return [
+        (target.narrow(axis, start, stop - start), source.narrow(axis, start, stop - start))
+        for start, stop in pairwise(edges)
+        for target, source in moves
+    ]
 
 
 def _nests(target: Region, source: Region, itemsize: int) -> list[Nest]:
@@ -57,12 +74,15 @@ def _fitted(nest: Nest, itemsize: int) -> Nest:
     if rows.size >= 8 * lanes > 8 and _is_interleaved(rows, columns, itemsize):
         steps = rows.strides[1] // itemsize, columns.strides[1] // itemsize
         return nest._replace(body=_interleaved(itemsize, columns.size, *steps))
+    if columns.strides == (itemsize, 0) and columns.size * itemsize >= LONG_BYTES and itemsize <= 8:
+        return nest._replace(body=_long_fills(itemsize))
     if columns.strides == (itemsize, itemsize):
         size = columns.size * itemsize
         body = _long_rows() if size >= LONG_BYTES else _stepped(1, piece_of(size), 1, 1)
         return nest._replace(body=body, columns=Loop(size, (1, 1)))
-    if columns.strides[0] == rows.strides[1] == itemsize and min(rows.size, columns.size) >= _side(itemsize):
-        return nest._replace(body=_transposed(itemsize))
+    is_crossed = columns.strides[0] == itemsize and rows.strides[1] in (itemsize, 2 * itemsize)
+    if is_crossed and min(rows.size, columns.size) >= _side(itemsize):
+        return nest._replace(body=_transposed(itemsize, rows.strides[1] // itemsize))
     if columns.size < min(SHORT, rows.size):
         rows, columns = columns, rows
     target_step, source_step = (stride / itemsize for stride in columns.strides)
@@ -116,6 +136,18 @@ def _long_rows(f: Function) -> None:
 
 
 @template
+def _long_fills(f: Function, itemsize: int) -> None:
+    """memset writes whole lines without reading them first, but can only repeat a byte."""
+    lanes, dtype = jit.VECTOR_BYTES // itemsize, item_dtype(itemsize)
+    with _each_row(f) as (target, source, columns):
+        item = f.load(source, dtype)
+        with f.when(item == 0):
+            f.clear(target, columns.size * itemsize)
+        with f.when(item != 0), f.range(0, columns.size, lanes) as at:
+            f.store(target + overlapped(at, columns.size, lanes) * itemsize, item, dtype, lanes)
+
+
+@template
 def _scalar(f: Function, itemsize: int) -> None:
     with _each_row(f) as (*addresses, columns):
         whole = f.pin(columns.size & -4)
@@ -163,12 +195,12 @@ def _interleaved(f: Function, itemsize: int, width: int, row_step: int, column_s
 
 
 @template
-def _transposed(f: Function, itemsize: int) -> None:
+def _transposed(f: Function, itemsize: int, source_step: int) -> None:
     addresses, rows, columns = _block(f)
     side, dtype = _side(itemsize), item_dtype(itemsize)
     with f.range(0, rows.size, side) as row, f.range(0, columns.size, side) as column:
         corner = rows.at(addresses, overlapped(row, rows.size, side))
         target, source = columns.at(corner, overlapped(column, columns.size, side))
-        loaded = [f.load(source + lane * columns.strides[1], dtype, side) for lane in range(side)]
+        loaded = [load_spaced(f, source + lane * columns.strides[1], dtype, side, source_step) for lane in range(side)]
         for lane, vector in enumerate(transposed(f, loaded)):
             f.store(target + lane * rows.strides[0], vector, dtype)

@@ -100,6 +100,12 @@ class Function(Lowering):
             yield
 
     @contextmanager
+    def rarely(self, condition: Value) -> Iterator[None]:
+        """`when`, for a block that does not count towards the loop's cost."""
+        with self.rare_branch(self.emit(condition)):
+            yield
+
+    @contextmanager
     def repeat(self, condition: Callable[[], Value]) -> Iterator[None]:
         """Run the block while any lane is true."""
         head = self.new_block()
@@ -195,6 +201,11 @@ class Function(Lowering):
         """`memcpy`."""
         args = self._pointer(target), self._pointer(source), self.emit(_integer(size)), "i1 false"
         self.lines.append(self.declare("void", "llvm.memcpy.p0.p0.i64", *args))
+
+    def clear(self, target: Value, size: Value) -> None:
+        """`memset` to zero."""
+        args = self._pointer(target), "i8 0", self.emit(size), "i1 false"
+        self.lines.append(self.declare("void", "llvm.memset.p0.i64", *args))
 
     def _pointer(self, address: Value) -> Register:
         register = self.emit(address)

@@ -18,6 +18,7 @@ llvm.initialize_native_asmprinter()
 _chosen = os.environ.get("OPCONFORM_CPU_FEATURES")
 CPU = llvm.get_host_cpu_name() if _chosen is None else ""
 FEATURES: str = llvm.get_host_cpu_features().flatten() if _chosen is None else _chosen
+LLVM_VERSION: int = llvm.llvm_version_info[0]
 _TARGET = f"{llvm.get_process_triple()} {CPU} {FEATURES} {llvm.llvm_version_info}"
 _DIGEST_SIZE = sha256().digest_size
 

@@ -1,15 +1,17 @@
 """Traced values to LLVM IR. A value is as wide as its widest leaf, so what all lanes share stays scalar."""
 
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import Any, NamedTuple
 
-from opconform.device_kernels.cpu.jit import has
+from opconform.device_kernels.cpu.jit import LLVM_VERSION, has
 from opconform.device_kernels.formulas import halves
+from opconform.device_kernels.formulas.floats import scaled_in_halves
 from opconform.device_kernels.formulas.trace import Loop, Value, where
-from opconform.harness.dtypes import HALF, DType, bool_, float16, float32
+from opconform.harness.dtypes import BY_NAME, HALF, DType, bool_, float16, float32
 
 # The instruction for floats, for signed integers and for unsigned ones.
 _INSTRUCTIONS = {
@@ -32,6 +34,9 @@ _COLUMN = {"f": 0, "i": 1, "u": 2, "b": 2}
 _INTRINSICS = {"abs": "fabs"} | {op: op for op in ("fma", "sqrt", "copysign", "floor", "ceil", "trunc", "rint")}
 _MANGLED = {"float": "f32", "double": "f64", "ptr": "p0"}
 _CONVERTS_FLOAT16 = has("f16c") or has("fp-armv8")
+_SCALES = has("avx512vl") and LLVM_VERSION >= 22  # in one instruction; else LLVM would call libm for each lane
+_FREE = re.compile(r"= bitcast |ptr %v\d+$")  # a cast of bits, or a variable, which stays in its register
+_INT32 = BY_NAME["int32"]
 
 
 class Register(NamedTuple):
@@ -84,7 +89,7 @@ class Lowering:
 
     def vector_instructions(self) -> int:
         """How many run when no rare path is taken."""
-        return sum(" x " in line for line in self.lines) - self._rare_instructions
+        return sum(" x " in line and not _FREE.search(line) for line in self.lines) - self._rare_instructions
 
     def fresh(self) -> str:
         return f"v{next(self._numbers)}"
@@ -132,6 +137,13 @@ class Lowering:
         self._known = outer
         self.jump(then or after)
         self.begin_block(after)
+
+    @contextmanager
+    def rare_branch(self, condition: Register) -> Iterator[None]:
+        common = self.vector_instructions()
+        with self.branch(condition, unlikely=True):
+            yield
+        self._rare_instructions += self.vector_instructions() - common
 
     def new_block(self) -> str:
         label = self.fresh()
@@ -184,6 +196,8 @@ class Lowering:
             return self._convert(x, source, value.dtype)
         if op == "lookup":
             return self._lookup(value.payload, element, x)
+        if op == "scale":
+            return self._scale(leaf(x, source), leaf(others[0], value.args[1].dtype))
         if op == "select":
             text = f"select {x}, {others[0]}, {others[1]}"
         elif op == "bitcast":
@@ -222,6 +236,13 @@ class Lowering:
             return step("sext" if source.kind == "i" else "zext", x, element)
         return x if x.element == element else step("trunc", x, element)
 
+    def _scale(self, x: Value, n: Value) -> Register:
+        if not _SCALES:
+            return self.emit(scaled_in_halves(x, n))
+        factor, exponent = self.emit(x), self.emit(n.astype(_INT32))
+        name = f"llvm.ldexp.{factor.mangled}.{exponent.mangled}"
+        return self.pure(self.declare(factor.type, name, factor, exponent), factor.element, factor.lanes)
+
     def _lookup(self, table: tuple[Any, ...], element: str, index: Register) -> Register:
         entries = f"[{len(table)} x {element}] [{', '.join(f'{element} {_literal(entry)}' for entry in table)}]"
         name = f"@table{self._tables.setdefault(entries, len(self._tables))}"
@@ -238,11 +259,10 @@ class Lowering:
 
     def _rare(self, condition: Value, slow: Value, fast: Value) -> Register:
         needed, usual = self.emit_alike(condition, fast)
-        before, common = self.new_block(), self.vector_instructions()
-        with self.branch(needed, unlikely=True):
+        before = self.new_block()
+        with self.rare_branch(needed):
             blended = self.emit(where(condition, slow, fast))
             inside = self.new_block()
-        self._rare_instructions += self.vector_instructions() - common
         if blended.lanes != usual.lanes:
             raise TypeError("a rare path varies by lane, but neither its condition nor the usual path does")
         text = f"phi {usual.type} [{usual.name}, %{before}], [{blended.name}, %{inside}]"

@@ -13,8 +13,9 @@ from opconform.device_kernels.cpu.native import entries
 from opconform.device_kernels.cpu.native.refusals import too_many
 from opconform.device_kernels.cpu.native.tiles import BUFFER_BYTES, MOST_OPERANDS
 from opconform.device_kernels.cpu.runtime import bind_map
+from opconform.device_kernels.cpu.shuffles import item_dtype, load_spaced
 from opconform.device_kernels.formulas.floats import clamp
-from opconform.device_kernels.formulas.trace import Formula, Value, results
+from opconform.device_kernels.formulas.trace import Formula, Value, results, widen
 from opconform.harness.dtypes import ALL, BY_NAME, Array, DType, bfloat16, bool_, float64, int64
 
 DTypes = DType | tuple[DType, ...] | None
@@ -27,24 +28,35 @@ _ARRAYS = {
 _STREAMS = _ARRAYS | {entries.INDEX_CODE: int64}
 _SCALARS = {entries.BOOL_CODE: bool_, entries.INT_CODE: int64, entries.FLOAT_CODE: float64}
 
-_UNROLLING = ((12, 4), (100, 2))  # (the most instructions, the factor)
+_UNROLLING = ((64, 4), (100, 2))  # (the most instructions, the factor)
 _MOST_LANES = 64
 _GRAIN_NANOSECONDS = 2000
 _NANOSECONDS_PER_INSTRUCTION = 0.1
 _NANOSECONDS_PER_BYTE = 0.008
 
 
+def _read(f: Function, start: Value, spacing: Value, index: Value, dtype: DType, lanes: int) -> Any:
+    address = f.pin(start + index * f.pin(spacing * dtype.itemsize))
+    if dtype.kind == "c":
+        return f.load(address, dtype, lanes)
+    item, is_spaced = item_dtype(dtype.itemsize), spacing == 2
+    bits = f.variable(f.load(address, item, lanes))
+    with f.rarely(is_spaced):
+        bits.set(load_spaced(f, address, item, lanes, 2))
+    return bits.get() != 0 if dtype == bool_ else widen(bits.get().view(dtype))
+
+
 def _write(f: Function, formula: Formula, codes: bytes, dtype: DTypes, lanes: int) -> list[DType]:
     """Write the loop, and give the results' dtypes. The first and last vectors step inwards, so there is no tail."""
     words = [(f.argument(), f.argument()) for _ in codes]
-    addresses, masks = [address for address, _ in words], [mask for _, mask in words]
+    addresses, spacings = [address for address, _ in words], [spacing for _, spacing in words]
     scalars = {k: f.load(addresses[k], _SCALARS[code]) for k, code in enumerate(codes) if code in _SCALARS}
     with f.range(f.begin, f.end, lanes) as index:
         index = clamp(index, 0, f.end - lanes)
         operands = [
             Value("leaf", _SCALARS[code], payload=f.emit(scalars[k]), weak=True)
             if k in scalars
-            else f.load(addresses[k] + (index & masks[k]) * _STREAMS[code].itemsize, _STREAMS[code], lanes)
+            else _read(f, addresses[k], spacings[k], index, _STREAMS[code], lanes)
             for k, code in enumerate(codes)
         ]
         values = results(formula, operands, dtype)
@@ -91,14 +103,14 @@ class _Kernels(dict[bytes, Array]):
         return self.setdefault(codes, words)
 
 
-def _array_stream(dtype: DType) -> tuple[int, int, int]:
-    return dtype.itemsize, mover(dtype.itemsize), id(dtype)
+def _array_stream(dtype: DType) -> tuple[int, ...]:
+    return dtype.itemsize, mover(dtype.itemsize), id(dtype), 2 * dtype.itemsize * (dtype.kind != "c")
 
 
-def _stream(code: int) -> tuple[int, int, int]:
+def _stream(code: int) -> tuple[int, ...]:
     if code in _ARRAYS:
         return _array_stream(_ARRAYS[code])
-    return (0, 0, 0) if code in _SCALARS else (int64.itemsize, counter(), 0)
+    return (0, 0, 0, 0) if code in _SCALARS else (int64.itemsize, counter(), 0, 0)
 
 
 @cache

@@ -18,8 +18,6 @@ from opconform.device_kernels.formulas.trace import Value, const
 from opconform.device_kernels.rows import Pass, Program, merged
 from opconform.harness.dtypes import int64
 
-_CACHE_LINE = 64
-
 
 def _register_lanes(program: Program, *walks: Pass) -> int:
     values = [value for walk in walks for value in (*walk.varying, *(t for fold in walk.folds for t in fold.totals))]
@@ -52,7 +50,8 @@ class _Along(RowLoops):
 
     def _lanes_for(self, walk: Pass) -> int:
         """A short body spans several registers, which hides the latency of its folds."""
-        registers = 4 if len(walk.varying) <= 3 else 2 if len(walk.varying) <= 16 else 1
+        is_short = len(walk.varying) <= 3 and all(len(fold.totals) == 1 for fold in walk.folds)
+        registers = 4 if is_short else 2 if len(walk.varying) <= 16 else 1
         return min(registers * _register_lanes(self.program, walk), MOST_LANES)
 
     def each_element(self, walk: Pass, body: Callable[[Addresses, Vector], None]) -> None:
@@ -78,9 +77,7 @@ class _Along(RowLoops):
     def _fetch_next_row(self, addresses: Addresses, vector: Vector) -> None:
         """Only the first pass waits for memory, which would stand idle during the others."""
         if 0 in addresses:
-            pitch = self.steps[0] * self.kinds[0].itemsize
-            for offset in range(0, vector.lanes * pitch, _CACHE_LINE):
-                self.f.prefetch(addresses[0] + self.kept.strides[0] + vector.at * pitch + offset)
+            vector.prefetch(addresses[0] + self.kept.strides[0], self.steps[0] * self.kinds[0].itemsize)
 
     def accumulate(self, walk: Pass) -> None:
         f, lanes = self.f, self._lanes_for(walk)

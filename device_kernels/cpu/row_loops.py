@@ -25,13 +25,15 @@ from opconform.harness.dtypes import DType, int64
 Addresses: TypeAlias = Mapping[int, Value]  # by position among the operands, the results and the index
 
 ALL_STAGES = -1
+_AHEAD_BYTES = 4096
 _COSTLY = 12  # steps
 
 
 class Variant(NamedTuple):
     """All that a kernel is compiled for. `steps` says how many items apart each operand's lanes lie.
 
-    Only a kernel for `large` arrays can cut rows into chunks, and it is longer for the sake of speed.
+    Only a kernel for `large` arrays can cut rows into chunks, and it is longer for the sake of speed. Fetching
+    ahead pays only for an operand that is `uncached`, being larger than any cache.
     """
 
     formula: Formula
@@ -40,6 +42,7 @@ class Variant(NamedTuple):
     steps: tuple[int, ...]
     along: bool
     large: bool
+    uncached: bool
 
 
 class RowLoops(ABC):
@@ -52,6 +55,7 @@ class RowLoops(ABC):
 
     def __init__(self, f: Function, variant: Variant) -> None:
         self.f, self.kinds, self.steps, self.large = f, variant.kinds, variant.steps, variant.large
+        self.uncached = variant.uncached
         self.program = trace_rows(variant.formula, variant.kinds, variant.dtypes)
         self.index = len(variant.kinds) + len(variant.dtypes)
         self.kept, self.reduced = Nest(f, self.index + 1), Nest(f, self.index + 1)
@@ -151,6 +155,8 @@ class RowLoops(ABC):
                     f.bind(node, first + self._offsets(nest, vector.lanes, node.dtype))
             elif k < len(self.kinds):
                 value = vector.load(address, self.kinds[k], self.steps[k])
+                if self.uncached and k == 0 and walk is next(iter(self.program.passes), None):
+                    vector.prefetch(address + _AHEAD_BYTES, self.steps[k] * self.kinds[k].itemsize)
                 for node, part in zip(parts([self.program.operands[k]]), parts([value]), strict=True):
                     f.bind(node, part)
         if self.stash is not None and self.stash[0] in addresses:

@@ -42,7 +42,7 @@ def scan(plan: Plan, monoid: Monoid, out: Region, *terms: Region, axis: int) -> 
         return plan_rows([(x.shape, x.strides) for x in arrays], (), axis, keepdims=False, indexed=False)
 
     loops = loops_of(out, *terms)
-    size, strides = (loops.reduced if loops.along else loops.kept)[-1]
+    size, strides = loops.lanes
     apart = [size > 1 and stride != x.dtype.itemsize for x, stride in zip((out, *terms), strides, strict=False)]
     order = memory_order([out.strides])
     target = dense_like(plan, out, order) if apart[0] else out

@@ -19,6 +19,7 @@ from opconform.harness.dtypes import Array, DType, int64, real_dtype
 MOST_LANES = 64
 MOST_COLUMNS = 4096  # rows that advance side by side: enough to read memory in long runs
 LONGEST_STEP = 4
+_CACHE_LINE = 64
 HAS_CHEAP_MASKS = jit.has("avx512bw")
 
 
@@ -88,6 +89,11 @@ class Vector(NamedTuple):
 
     def store(self, address: Value, value: Value | Complex, dtype: DType) -> None:
         self.f.store(address + self.at * dtype.itemsize, value, dtype, self.lanes, self.mask)
+
+    def prefetch(self, address: Value, pitch: int) -> None:
+        """The lines that `load` would read there, where elements are `pitch` bytes apart."""
+        for offset in range(0, self.lanes * pitch, _CACHE_LINE):
+            self.f.prefetch(address + self.at * pitch + offset)
 
     def _first(self, count: Value, lanes: int) -> Value:
         dtype = np.dtype(np.uint8)

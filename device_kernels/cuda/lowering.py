@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opconform.device_kernels.formulas.floats import scaled_in_halves
 from opconform.device_kernels.formulas.trace import Complex, Loop, Value, cast, widen
 from opconform.device_kernels.rows import parts
 from opconform.harness.dtypes import HALF, DType, bool_, real_dtype
@@ -98,6 +99,8 @@ class Code:
             return _literal(value.payload, value.dtype)
         if value.op == "rare":
             return self._rare(*value.args)
+        if value.op == "scale":
+            return self.emit(scaled_in_halves(*value.args))
         if value.op == "loop":
             return self._loop(value.args, value.payload)
         if value.op == "result":

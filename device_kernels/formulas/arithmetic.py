@@ -20,6 +20,17 @@ def identity(x: Number) -> Number:
     return x
 
 
+def _magnitude(x: Value) -> Value:
+    return abs(x) if x.stored is x else (x.stored.bits & 0x7FFF).view(x.stored.dtype)
+
+
+def with_sign_of(x: Value, y: Value) -> Value:
+    """`copysign`. Like `_magnitude`, it leaves half types as they are stored, which spares their rounding."""
+    if x.stored is x or y.stored is y:
+        return copysign(x, y)
+    return ((x.stored.bits & 0x7FFF) | (y.stored.bits & ~0x7FFF)).view(x.stored.dtype)
+
+
 multiply = _by_kind(lambda x, y: x * y, complexes.multiply)
 divide = _by_kind(lambda x, y: x / y, complexes.divide)
 reciprocal = _by_kind(lambda x: 1 / x, lambda z: complexes.divide(Complex(*unify(1, 0, z.real)[:2]), z))
@@ -28,7 +39,7 @@ power_by_scalar = _by_kind(powers.power_by_scalar, complexes.power)
 sqrt = _by_kind(trace.sqrt, complexes.sqrt)
 exp = _by_kind(exponential.exp, complexes.exp)
 log = _by_kind(exponential.log, complexes.log)
-absolute = _by_kind(abs, lambda z: powers.hypot(z.real, z.imag))
+absolute = _by_kind(_magnitude, lambda z: powers.hypot(z.real, z.imag))
 sign = _by_kind(lambda x: where(x > 0, 1, where(x < 0, -1, x)), complexes.sign)
 conj = _by_kind(identity, Complex.conj)
 real = _by_kind(identity, lambda z: z.real)

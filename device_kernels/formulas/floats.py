@@ -98,6 +98,10 @@ def power_of_two(n: Value, like: Value) -> Value:
 
 def scaled(x: Value, n: Value) -> Value:
     """x 2^n, for n within twice the normal range."""
+    return Value("scale", x.dtype, (x, n))
+
+
+def scaled_in_halves(x: Value, n: Value) -> Value:
     half = n >> 1
     return x * power_of_two(half, x) * power_of_two(n - half, x)
 

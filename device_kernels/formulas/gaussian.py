@@ -19,12 +19,13 @@ def bell(x: Value, rate: float = 1) -> Value:
     return _bell(x, rate)[1].value()
 
 
-def upper_tail(x: Value, rate: float = 1) -> Value:
-    """erfc(sqrt(rate) |x|)."""
+def upper_tail(x: Value, rate: float = 1, factor: float = 1) -> Value:
+    """`factor` erfc(sqrt(rate) |x|). The constants take up the factor and the root."""
     size, decay = _bell(x, rate)
-    size = size if rate == 1 else size * root(rate)
-    inverse = 1 / (size + 3)
-    return scaled(decay.mantissa * inverse * polynomial(fma(2 * size, inverse, -1), ERFC), decay.n)
+    inverse = 1 / (size + 3 / root(rate))
+    tables = [[each * (factor / root(rate)) for each in table] for table in ERFC]
+    ratio = polynomial(fma(size + size, inverse, -1), tables) * inverse
+    return scaled(fma(decay.head + decay.rest, ratio, ratio), decay.n)
 
 
 def _central(x: Value) -> Value:
@@ -41,8 +42,8 @@ def erfc(x: Value) -> Value:
 
 
 def normal_cdf(x: Value) -> Value:
-    tail = 0.5 * upper_tail(x, 0.5)
-    return where(abs(x) < 1, fma(_central(x * root(0.5)), 0.5, 0.5), where(x < 0, tail, 1 - tail))
+    tail = upper_tail(x, 0.5, 0.5)
+    return where(x < 0, tail, 1 - tail)
 
 
 def erfinv(x: Value) -> Value:

@@ -11,6 +11,7 @@ A node is one of these primitives. Operands share the node's dtype unless noted.
     lt le eq ne                    give bool; on NaN only ne is true
     select(c, a, b)                a where c, else b
     rare(c, a, b)                  a select whose `a` is worth computing only when some lane needs it
+    scale(x, n)                    x 2^n for an integer n, which a target may lower as `floats.scaled_in_halves`
     convert bitcast                to the node's dtype; a half type converts only to and from float32
     lookup(index)                  `payload[index]`
     loop(*initial), result(loop)   see `iterate`; a result's `payload` is its position in the state

@@ -63,7 +63,7 @@ FORMULAS: dict[str, Formula] = {
     "positive": identity,
     "abs": arithmetic.absolute,
     "imag": lambda z: z.imag,
-    "copysign": trace.copysign,
+    "copysign": arithmetic.with_sign_of,
     "ceil": arithmetic.rounding(trace.ceil),
     "floor": arithmetic.rounding(trace.floor),
     "round": arithmetic.rounding(trace.rint),

@@ -41,10 +41,17 @@ def _gathered(plan: Plan, lookup: Lookup, given: Region) -> Region:
     return out
 
 
+def _taken_whole(plan: Plan, x: Region, indices: Region, axis: int | None, *, wrap: bool = True) -> Region:
+    """If most of `x` is read, a dense copy repays itself: whole rows then move at once, and from fewer lines."""
+    if 2 * indices.size >= x.shape[axis or 0] and 0 not in x.strides:
+        x = plan.dense(x)
+    return _gathered(plan, *taken(x, indices, axis, wrap=wrap))
+
+
 @kernel("take")
 @planned
 def take(plan: Plan, x: Region, indices: Region, *, axis: int | None) -> Region:
-    return _gathered(plan, *taken(x, indices, axis))
+    return _taken_whole(plan, x, indices, axis)
 
 
 @kernel("take_along_axis")
@@ -62,7 +69,7 @@ def gather_nd(plan: Plan, x: Region, indices: Region) -> Region:
 @kernel("embedding")
 @planned
 def embedding(plan: Plan, weight: Region, indices: Region, *, padding_idx: int | None) -> Region:
-    return _gathered(plan, *taken(weight, indices, 0, wrap=False))
+    return _taken_whole(plan, weight, indices, 0, wrap=False)
 
 
 @planned

@@ -61,9 +61,10 @@ def function_of(op: Op) -> Callable[..., Any]:
 
     parameters = list(op.parameters.values())
     declared = [p.name if p.default is REQUIRED else f"{p.name}=_default_{p.name}" for p in parameters]
-    positional = sum(not p.keyword_only for p in parameters)
+    if (positional := len(op.positional_names)) < len(parameters):  # a bare * would slow every call
+        declared.insert(positional, "*")
     source = _SOURCE.format(
-        signature=", ".join([*declared[:positional], "*", *declared[positional:], "name=None"]),
+        signature=", ".join([*declared, "name=None"]),
         names=", ".join(op.parameters),
         lookup="".join(f"[{part}]" for part in _key_sources(op)),
         key=", ".join(_key_sources(op)),

@@ -54,7 +54,7 @@ _BIG_ENDIAN = ord(">")
 _SHORTEST_PLACED = 1 << 15
 _SMALLEST, _LARGEST, _PAGE = buffers.SMALLEST, buffers.LARGEST, buffers.PAGE
 _BYTE = python_object("uint8", BY_NAME["uint8"])
-_BLOCKS = python_object("blocks", buffers.blocks)
+_BLOCKS, _RECENT = python_object("blocks", buffers.blocks), python_object("recent", buffers.recent)
 _INDEX, _BLOCK = python_object("INDEX", INDEX), python_object("block", buffers.block)
 
 
@@ -213,18 +213,36 @@ def new_result(dtype: Word, rank: Word, shape: Word, strides: Word, size: Word, 
     return array
 
 
-def new_block(size: Word) -> Word:
-    argument = stack(1)
-    if size < _SMALLEST or size > _LARGEST:
-        argument[0] = size + _PAGE
-        incref(_BYTE)
-        return new_array(ARRAY, _BYTE, 1, argument, 0, 0, 0, 0)
-    blocks: Word = _BLOCKS
+def free_block(blocks: Word, size: Word) -> Word:
     for i in range(blocks.length):
         kept = blocks.list_items[i]
         if kept.references & INT_MASK == 1 and kept.dimensions[0] - _PAGE >= size and kept.dimensions[0] <= 2 * size:
             incref(kept)
             return kept
+    return 0
+
+
+def keep_recent(block: Word) -> None:
+    recent: Word = _RECENT
+    oldest = recent.list_items[recent.length - 1]
+    for i in range(1, recent.length):
+        recent.list_items[recent.length - i] = recent.list_items[recent.length - i - 1]
+    incref(block)
+    recent.list_items[0] = block
+    decref(oldest)
+
+
+def new_block(size: Word) -> Word:
+    argument, block = stack(1), free_block(_RECENT if size < _SMALLEST else _BLOCKS, size)
+    if block:
+        return block
+    if size < _SMALLEST or size > _LARGEST:
+        argument[0] = size + _PAGE
+        incref(_BYTE)
+        block = new_array(ARRAY, _BYTE, 1, argument, 0, 0, 0, 0)
+        if block and size < _SMALLEST:
+            keep_recent(block)
+        return block
     argument[0] = new_int(size)
     block = argument[0] and call_object(_BLOCK, argument, 1, 0)
     decref(argument[0])

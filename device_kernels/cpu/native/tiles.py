@@ -1,4 +1,4 @@
-"""The loop of a map. Kernels know only dense vectors, so other layouts pass through buffers, a tile at a time."""
+"""The loop of a map. Kernels read dense vectors or every other item; other layouts pass through buffers, by tiles."""
 
 from opconform.device_kernels.cpu.native.language import Record, Word, stack
 from opconform.device_kernels.cpu.native.pool import parallel_for
@@ -19,13 +19,14 @@ class Stream(Record):
     itemsize: Word  # 0 for a Python scalar
     mover: Word
     dtype: Word
+    spaced_step: Word  # the stride of every other item, if the kernel can read an operand so; else 0
 
 
-STREAM_BYTES = 24
+STREAM_BYTES = 32
 
 
 class Kernel(Record):
-    """A compiled map. `body(words, -skew, count)` takes each stream's address and index mask.
+    """A compiled map. `body(words, -skew, count)` takes each stream's address and spacing: 0, 1 or 2 items.
 
     It does whole vectors from -skew on, each held within [0, count), so it needs count >= lanes and may do an element
     twice.
@@ -109,7 +110,8 @@ def is_direct(walk: Word) -> Word:
     awkward = walk.in_place
     for k in range(walk.kernel.streams):
         stream = stream_at(walk.kernel, k)
-        awkward += walk.steps[k] and (walk.steps[k] != stream.itemsize or not stream.dtype)
+        is_spaced = k < walk.kernel.inputs and walk.steps[k] == stream.spaced_step
+        awkward += walk.steps[k] and not is_spaced and (walk.steps[k] != stream.itemsize or not stream.dtype)
     return not awkward
 
 
@@ -158,7 +160,7 @@ def run_tile(walk: Word, addresses: Word, rows: Word, columns: Word, buffers: Wo
         dense = (columns == 1 or steps[0] == stream.itemsize) and (
             rows == 1 or steps[MOST_OPERANDS] == stream.itemsize * columns
         )
-        words[2 * k], words[2 * k + 1] = buffers + _PITCH * k, -1
+        words[2 * k], words[2 * k + 1] = buffers + _PITCH * k, 1
         if not stream.itemsize:
             words[2 * k] = address
         elif k >= kernel.inputs:
@@ -166,6 +168,8 @@ def run_tile(walk: Word, addresses: Word, rows: Word, columns: Word, buffers: Wo
                 words[2 * k] = address
         elif dense and count >= kernel.lanes and stream.dtype:
             words[2 * k] = address
+        elif rows == 1 and count >= kernel.lanes and steps[0] and steps[0] == stream.spaced_step:
+            words[2 * k], words[2 * k + 1] = address, 2
         elif not steps[0] and (rows == 1 or not steps[MOST_OPERANDS]):
             move(stream, words[2 * k], address, 1, kernel.lanes, steps, True)
             words[2 * k + 1], held[2 * k + 1] = 0, 0

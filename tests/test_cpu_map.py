@@ -91,8 +91,11 @@ def test_calls_leak_no_references():
     assert counts[1] == counts[2]
 
 
-def test_a_large_buffer_is_reused_only_when_no_view_of_it_is_left():
-    x = np.ones(buffers.SMALLEST, np.float32)
+@pytest.mark.parametrize("size", [buffers.SMALLEST // 16, buffers.SMALLEST])
+def test_a_buffer_is_reused_only_when_no_view_of_it_is_left(size):
+    x = np.ones(size, np.float32)
+    live = [mapper(difference)(x, float(each)) for each in range(20)]
+    assert [set(each.tolist()) for each in live] == [{1 - each} for each in range(20)]
     kept = mapper(difference)(x, 3.0)[5:].reshape(-1, 1)
     for _ in range(20):
         assert not np.shares_memory(mapper(difference)(x, x), kept)

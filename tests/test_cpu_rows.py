@@ -75,6 +75,19 @@ def test_reduce_shares_large_arrays_among_threads(shape, axes, step):
     assert_every_feature(x, integers(shape[-1:]), axes)
 
 
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((2, 20, 20, 10), (1, 2, 3)), ((3, 64, 9, 8), (0, 2, 3)), ((5, 1700), (1,))]
+)
+def test_operands_whose_innermost_axis_is_short_are_repacked(shape, axes):
+    assert_every_feature(np.asfortranarray(integers(shape)), integers(shape[-1:]), axes)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_operand_larger_than_any_cache(axis):
+    x = integers((2048, 3100))
+    np.testing.assert_array_equal(CPU.reduce(Row.sum, int64, x, axis=axis), x.sum(axis))
+
+
 def test_results_follow_the_memory_order_of_the_operands():
     x = integers((4, 5, 6)).transpose(2, 0, 1)
     _, per_element = CPU.reduce(every_feature, (int64, int64), x, integers(()), 7, axis=0)

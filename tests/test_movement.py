@@ -65,6 +65,21 @@ def test_large_copies_cross_blocks_and_threads(dtype):
     x = noise((3, 517, 1031), dtype)
     for view in x, x.T, x.swapaxes(1, 2), x[..., ::-1], x[..., ::2], x[..., :3], np.broadcast_to(x[..., :1], x.shape):
         assert_same_bits(KERNELS["reshape"](view, (-1,)), view.flatten())
+    assert_same_bits(KERNELS["matrix_transpose"](x[..., ::2]), x[..., ::2].mT.copy())
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("shape", [(517, 1031), (3, 200_003), (1, 400_009)])
+def test_large_stacks_take_turns_and_lose_nothing(shape, axis):
+    layers = [noise(shape, "float32", seed) for seed in range(3)]
+    assert_same_bits(stacked := KERNELS["stack"](layers, axis=axis), np.stack(layers, axis))
+    for got, want in zip(KERNELS["unstack"](stacked, axis=axis), layers, strict=True):
+        assert_same_bits(got, want)
+
+
+@pytest.mark.parametrize("value", [0.0, -0.0, 3.0])
+def test_long_fills_keep_every_bit(value):
+    assert_same_bits(KERNELS["full"](70_001, value, dtype=float16), np.full(70_001, value, float16))
 
 
 @pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE, ids=str)
@@ -136,6 +151,7 @@ def test_nothing_is_read_beyond_an_operand(dtype):
     for x, mask in zip(fenced(17 * 17 * 5, dtype), fenced(17 * 17 * 5, "bool"), strict=True):
         for view in x, x[::-1], x[::2], x[::3], x[1::3], x[2::3], x[::4], x.reshape(17, -1).T:
             assert not KERNELS["reshape"](view, (-1,)).any()
+            assert not KERNELS["add"](view, view).any()
         assert KERNELS["masked_select"](x, mask).size == 0
         for shape, size in ((1, 17, 85, 1), 2), ((1, 17, 5, 17), 2), ((5, 17, 17, 1), 17):
             if dtype == "float32":

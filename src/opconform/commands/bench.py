@@ -28,6 +28,7 @@ from opconform.harness.settings import Settings
 from opconform.harness.timing import time_call
 from opconform.reports.files import write_reports
 from opconform.reports.terminal import Progress, location, print_lines
+from opconform.reports.text import duration
 from opconform.suites.workloads import VIEWS, workload
 
 SIZES = (10**2, 10**4, 10**6, 16 * 10**6)
@@ -35,6 +36,7 @@ MAX_SIZE = 2**30
 DTYPES = ("float32", "float64", "float16", "bfloat16", "int32")
 LAYOUTS = ("contiguous", "stepped", "transposed", "broadcast")
 _VARIANTS_OF_EACH_OP = 4
+_JOBS_BETWEEN_COPIES = 200
 _PERIOD = 65521  # drawing more values would take longer than timing them
 
 
@@ -47,18 +49,16 @@ def main(arguments: Namespace) -> int:
     sizes, out = [int(size) for size in arguments.sizes or SIZES], claim_folder(arguments.out or DEFAULT_OUT)
     places = [get_place(name) for name in chosen.places]
     record = Benchmarks(list(chosen.places), versions={place.name: str(place.version) for place in places})
-    record.hardware = ", ".join(
-        dict.fromkeys(
-            [f"{processor()}, {len(os.sched_getaffinity(0))} cores", *filter(None, (p.hardware for p in places))]
-        )
-    )
+    hardware = [f"{processor()}, {len(os.sched_getaffinity(0))} cores", *(place.hardware for place in places)]
+    record.hardware = ", ".join(dict.fromkeys(filter(None, hardware)))
     jobs = [(*each, size) for size in sizes for each in _variants(chosen)]
     if places[0].front_end and not chosen.ops:  # an op that we hand to a library says nothing about our kernels
         jobs = [job for job in jobs if places[0].libraries.get(job[0].name, "opconform") == "opconform"]
     with Progress("workload") as progress, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         try:
-            record.copy_bandwidth = _copy_bandwidth(places, max(*sizes, SIZES[-1]))
             for done, job in enumerate(jobs):
+                if done % _JOBS_BETWEEN_COPIES == 0:
+                    _measure_copies(record, places, max(*sizes, SIZES[-1]))
                 record.timings += _timing(places, *job)
                 progress.show(done + 1, len(jobs), 0)
         except KeyboardInterrupt:
@@ -80,14 +80,8 @@ def _variants(chosen: Settings) -> Iterator[tuple[Op, DType, str, int]]:
         pairs = [(dtype, layout) for layout, dtype in product(layouts, dtypes)]
         if pairs and not chosen.ops:
             turns = range(turn, turn := turn + _VARIANTS_OF_EACH_OP - 1)
-            pairs = list(
-                dict.fromkeys(
-                    [
-                        pairs[0],
-                        *((dtypes[(k + k // 15) % len(dtypes)], layouts[k % len(layouts)]) for k in turns),
-                    ]
-                )
-            )
+            others = [(dtypes[(k + k // 15) % len(dtypes)], layouts[k % len(layouts)]) for k in turns]
+            pairs = list(dict.fromkeys([pairs[0], *others]))
         yield from ((op, dtype, layout, variant) for variant, (dtype, layout) in enumerate(pairs))
 
 
@@ -124,30 +118,29 @@ def _seconds(places: list[Place], call: Call, make_dense: bool = False) -> dict[
     return seconds
 
 
-def _copy_bandwidth(places: list[Place], size: int) -> dict[str, float]:
-    """The faster of a copy and a negation, which move the same bytes."""
+def _measure_copies(record: Benchmarks, places: list[Place], size: int) -> None:
+    """Keep the best rate so far, of a copy or a negation, which move the same bytes. A shared machine's wavers."""
     x = np.ones(size, float32)
-    calls = [Call.bind(get_op("concat"), {"arrays": [x]}), Call.bind(get_op("negative"), {"x": x})]
-    timed = [_seconds(places, call) for call in calls]
-    return {name: 2 * x.nbytes / min(each.get(name, np.inf) for each in timed) for name in timed[0] | timed[1]}
+    for call in (Call.bind(get_op("concat"), {"arrays": [x]}), Call.bind(get_op("negative"), {"x": x})):
+        for name, seconds in _seconds(places, call).items():
+            record.copy_bandwidth[name] = max(record.copy_bandwidth.get(name, 0), 2 * x.nbytes / seconds)
 
 
-def _label(timing: Timing) -> str:
-    return f"{timing.op}/{timing.dtype} {timing.layout} {timing.elements:,}"
+def _line(record: Benchmarks, timing: Timing) -> str:
+    return f"{timing.op}/{timing.dtype} {timing.layout} {timing.elements:,}: {duration(timing.seconds[record.subject])}"
 
 
 def _summary(record: Benchmarks) -> Iterator[str]:
     if (mean := record.mean_speedup()) is None:
-        yield from (f"{_label(t)}: {t.seconds[record.subject] * 1e6:,.2f} us" for t in record.timings)
+        yield from (_line(record, timing) for timing in record.timings)
         return
     rivals, count = ", ".join(record.places[1:]), len(record.compared)
     yield f"{record.subject} is {mean:.2f}x the fastest of {rivals} (geometric mean of {count:,} workloads)"
     yield from (f"  {size:>12,} elements  {each:5.2f}x" for size, each in record.mean_speedup_by("elements").items())
     shares = record.bandwidth_share_by_family()
     for family, each in record.mean_speedup_by("family").items():
-        yield f"  {family:<21}  {each:5.2f}x" + (
-            f"  {shares[family]:4.0%} of copy bandwidth" if family in shares else ""
-        )
-    yield "worst, from 10,000 elements up:"
-    for timing in record.worst_cases(min_elements=10**4):
-        yield f"  {record.speedup(timing):5.2f}x {record.rival(timing)}  {_label(timing)}"
+        share = f"  moves data at {shares[family]:4.0%} of the rate of a copy" if family in shares else ""
+        yield f"  {family:<21}  {each:5.2f}x{share}"
+    if worst := record.worst_cases(min_elements=10**4):
+        yield "worst, from 10,000 elements up:"
+    yield from (f"  {record.speedup(timing):5.2f}x {record.rival(timing)}  {_line(record, timing)}" for timing in worst)

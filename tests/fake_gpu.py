@@ -70,9 +70,14 @@ def on_device(value):
     return array
 
 
+def asarray(value):
+    """CuPy fills an array of rank 0 with the value, and any zero by clearing the bytes."""
+    return on_device(np.zeros_like(value) if value.ndim == 0 and value == 0 else value)
+
+
 class FakeCupy:
     __version__ = "fake"
-    ndarray, asarray = staticmethod(ndarray), staticmethod(on_device)
+    ndarray, asarray = staticmethod(ndarray), staticmethod(asarray)
 
     def __init__(self, count):
         self.current, self.broken, self.limit, self.sources, self.launched_on = 0, False, 0, {}, set()

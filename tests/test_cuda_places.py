@@ -129,3 +129,8 @@ def place(argument):
     assert done.returncode == 1
     assert sum(result["failed"] for result in results) == 1
     assert sum(result["cases"] for result in results) > 10
+
+
+def test_signs_that_a_gpu_drops_are_kept(place):
+    assert np.signbit(place.to_host(place.kernels["full"]((2,), -0.0, dtype=np.dtype(np.float32)))).all()
+    assert call(place, "signbit", np.uint16([0xFE00, 0x7E00]).view(np.float16)).tolist() == [True, False]

@@ -35,7 +35,8 @@ class CudaEngine(Device):
         return self.download(x).item()
 
     def upload(self, values: Array) -> Buffer:
-        return self.arrays.asarray(values)
+        """Flat, because CuPy turns a -0.0 of rank 0 into 0.0."""
+        return self.arrays.asarray(values.reshape(-1)).reshape(values.shape)
 
     def compress(self, mask: Buffer, x: Buffer | None) -> Buffer:
         ranks = self.empty((mask.size,), int64)

@@ -46,7 +46,8 @@ def isfinite(x: Value | Complex) -> Value:
 
 
 def signbit(x: Value) -> Value:
-    return x.bits < 0
+    """Read as stored, since a GPU's widening of float16 drops the sign of a NaN."""
+    return x.stored.bits < 0
 
 
 def at_least(x: Value, low: Operand) -> Value:

@@ -3,7 +3,8 @@
 
 float emulator::from_float16(unsigned short bits) noexcept {
   unsigned shifted = (bits & 0x7fff) << 13;
-  float size = shifted >= 0x7c00 << 13 ? __uint_as_float(shifted | 0x7f800000) : __uint_as_float(shifted) * 0x1p112f;
+  if (shifted > 0x7c00 << 13) return __uint_as_float(0x7fffffff);  // as on a GPU, a NaN loses its sign and payload
+  float size = shifted == 0x7c00 << 13 ? __uint_as_float(0x7f800000) : __uint_as_float(shifted) * 0x1p112f;
   return bits >> 15 ? -size : size;
 }
 

@@ -97,7 +97,7 @@ class Plan:
     def _described(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
             return type(value)(map(self._described, value))
-        return Region(self._next(), value.dtype, value.shape, value.strides) if _is_array(value) else value
+        return Region(self._next(), value.dtype, value.shape, value.strides) if is_array(value) else value
 
     def _next(self) -> int:
         self.count += 1
@@ -119,7 +119,7 @@ class Plan:
         return IndexError("the indices changed during the call")
 
 
-def _is_array(value: Any) -> bool:
+def is_array(value: Any) -> bool:
     return hasattr(value, "strides") and not isinstance(value, np.generic)
 
 
@@ -131,7 +131,7 @@ def _key(values: Iterable[Any], operands: list[Buffer]) -> tuple[Any, ...]:
             key.append(value)
         elif isinstance(value, list | tuple):
             key.append(_key(value, operands))
-        elif _is_array(value):
+        elif is_array(value):
             key += value.shape, value.strides, value.dtype
             operands.append(value)
         else:

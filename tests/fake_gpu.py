@@ -151,7 +151,7 @@ def load_gpu(count=1):
     spec = importlib.util.find_spec("opconform.device_kernels.cuda.gpu")
     gpu = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(gpu)
-    gpu.cupy = gpu.GpuEngine.arrays = fake = FakeCupy(count)
+    gpu.cupy = fake = FakeCupy(count)
     gpu.nvrtc = SimpleNamespace(cubin=fake.cubin, version=nvrtc.version, require=nvrtc.require)
     return gpu
 

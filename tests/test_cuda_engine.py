@@ -14,7 +14,7 @@ from opconform.harness.memory import VIEWS, lay_out
 
 ENGINE = EmulatorEngine()
 UINT32 = np.dtype(np.uint32)
-ROWS = [(1, 1), (70, 3), (5, 129), (3, 1500), (1, 40_000), (9000, 3), (700, 40), (3, 2100)]
+ROWS = [(1, 1), (70, 3), (5, 129), (3, 1500), (1, 40_000), (9000, 3), (700, 40), (3, 2100), (256, 264)]
 
 shapes = st.lists(st.sampled_from([0, 1, 2, 3, 5, 8, 33]), max_size=4).map(tuple).filter(lambda s: np.prod(s) < 2e4)
 views = st.sampled_from(list(VIEWS))
@@ -77,8 +77,9 @@ def centred(row, x):
 
 @pytest.mark.parametrize("shape", ROWS, ids=str)
 @pytest.mark.parametrize("axis", [0, 1, None])
-def test_rows_fold_in_passes(shape, axis):
-    x = integers(shape, int64, "offset")
+@pytest.mark.parametrize("view", ["dense", "offset", "sliced"])
+def test_rows_fold_in_passes(shape, axis, view):
+    x = integers(shape, int64, view)
     spread = (x.max(axis, keepdims=True) - x).sum(axis, keepdims=True)
     index = np.arange(x.size).reshape(shape) if axis is None else np.indices(shape)[axis]
     per_row, per_element = ENGINE.reduce(centred, (int64, int64), x, axis=axis, keepdims=True)

@@ -35,12 +35,13 @@ class Source(NamedTuple):
 class Device(Hashable, Protocol):
     arrays: Any  # NumPy or CuPy
     resident_blocks: int  # how many blocks of THREADS threads run at once
+    address: Callable[[Buffer], int]  # of the first element
 
     def load(self, source: Source) -> Kernel: ...
 
     def empty(self, shape: Shape, dtype: DType) -> Buffer: ...
 
-    def download(self, x: Buffer) -> Array: ...
+    def upload(self, values: Array) -> Buffer: ...
 
     def view(self, x: Buffer, shape: Shape, strides: tuple[int, ...]) -> Buffer: ...
 
@@ -51,6 +52,8 @@ class Frame(NamedTuple):
     operands: int
     rank: int
     width: int
+    steps: tuple[int, ...] = ()
+    flat: bool = False
 
     @classmethod
     def of(cls, itemsize: int, *nests: Sequence[Loop], rank: int = 0) -> "Frame":
@@ -72,6 +75,8 @@ class Frame(NamedTuple):
         name = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_") + "_kernel"
         lines = [
             f"constexpr int THREADS = {THREADS}, OPERANDS = {self.operands}, RANK = {self.rank}, V = {self.width};",
+            f"constexpr bool REGULAR = {bool(self.steps):d}, FLAT = {self.flat:d};",
+            f"#define STEPS {{{', '.join(map(str, self.steps))}}}",
             _template("prelude"),
             *definitions,
             _template(template) if template else "",

@@ -87,4 +87,4 @@ def _kernel(device: Device, frame: Frame, formula: Formula, dtype: DTypes | None
             for slot, value in outputs.items():
                 slot.assign(code, value)
     name = f"map_{getattr(formula, '__name__', '')}_{inputs[0].dtype}"
-    return device.load(frame.source(name, ["Nest nest", *parameters([*inputs, *outputs])], code))
+    return device.load(frame.source(name, ["Nest nest", *parameters([*inputs, *outputs], may_alias=True)], code))

@@ -5,7 +5,9 @@
 
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -17,31 +19,28 @@ from opconform.device_kernels.cuda.emulation.build import compiler_version
 from opconform.device_kernels.cuda.emulation.kernel import EmulatedKernel
 from opconform.device_kernels.cuda.engine import CudaEngine
 from opconform.device_kernels.engine import Buffer
-from opconform.harness.dtypes import DType, Shape
+from opconform.harness.dtypes import Shape
 from opconform.harness.errors import Unavailable, Unsupported
 from opconform.harness.memory import poisoned
 from opconform.harness.place import Place
 
 
 class EmulatorEngine(CudaEngine):
-    arrays = np
+    arrays, selected, address = np, nullcontext(), attrgetter("ctypes.data")
     resident_blocks = 8  # few, so that small inputs already go round a grid-stride loop
 
     def __init__(self, also_compile: Callable[[str], object] | None = None) -> None:
-        self.also_compile = also_compile
+        self.also_compile, self.allocate = also_compile, poisoned
 
-    def load(self, source: Source) -> Kernel:
+    def compile(self, source: Source) -> Kernel:
         if self.also_compile:
             self.also_compile(source.text)
         return partial(EmulatedKernel(source.text, source.name, bare=True), repeatable=source.repeatable)
 
-    def empty(self, shape: Shape, dtype: DType) -> Buffer:
-        return poisoned(shape, dtype)
-
     def view(self, x: Buffer, shape: Shape, strides: tuple[int, ...]) -> Buffer:
         return as_strided(x.view(f"V{x.itemsize}"), shape, strides).view(x.dtype)  # bfloat16 has no array interface
 
-    def download(self, x: Buffer) -> Any:
+    def to_host(self, x: Buffer) -> Any:
         return x
 
     def library(self) -> Any:
@@ -59,11 +58,11 @@ def place(argument: str) -> Place:
         nvrtc.require(argument)
         also_compile = partial(nvrtc.cubin, architecture=argument)
         version += f", NVRTC {nvrtc.version()}"
-    tables = ops.bind(EmulatorEngine(also_compile))
+    tables = ops.bind(engine := EmulatorEngine(also_compile))
     own = [name for name, library in tables.libraries.items() if library == ops.OWN]
     return Place(
-        kernels={name: tables.kernels[name] for name in own},
-        gradients={name: tables.gradients[name] for name in own if name in tables.gradients},
+        kernels=engine.published({name: tables.kernels[name] for name in own}),
+        gradients=engine.published({name: tables.gradients[name] for name in own if name in tables.gradients}),
         libraries=dict.fromkeys(own, ops.OWN),
         front_end=True,
         version=version,

@@ -1,18 +1,21 @@
-"""The engine's templates as CUDA kernels. A subclass adds the rest of `Device`: a GPU's, or the emulator's."""
+"""The engine's templates as CUDA kernels. A subclass adds what differs between a GPU and the emulator."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from opconform.device_kernels import ops
 from opconform.device_kernels.cuda import elementwise, movement, reduction, scan
-from opconform.device_kernels.cuda.device import Device
+from opconform.device_kernels.cuda.device import Kernel, Source
 from opconform.device_kernels.cuda.library import Library
+from opconform.device_kernels.cuda.replay import Replaying, current, replayed
 from opconform.device_kernels.engine import Buffer, DTypes, Formula
 from opconform.device_kernels.rows import SUM
-from opconform.harness.dtypes import Array, int64
+from opconform.harness.dtypes import Array, DType, Shape, int64
 
 
-class CudaEngine(Device):
+class CudaEngine(Replaying):
     __hash__ = object.__hash__
     map = elementwise.map_
     reduce = reduction.reduce
@@ -21,6 +24,44 @@ class CudaEngine(Device):
     gather = movement.gather
     scatter = movement.scatter
     resample = movement.resample
+
+    @abstractmethod
+    def compile(self, source: Source) -> Kernel: ...
+
+    @abstractmethod
+    def to_host(self, x: Buffer) -> Array: ...
+
+    def published(self, kernels: Mapping[str, ops.Kernel]) -> dict[str, ops.Kernel]:
+        """The kernels as a place has them."""
+        return {name: self._published(kernel) for name, kernel in kernels.items()}
+
+    def _published(self, kernel: ops.Kernel) -> ops.Kernel:
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with self.selected:
+                return kernel(*args, **kwargs)
+
+        vars(run)["replayed"] = partial(replayed, self)
+        return run
+
+    def load(self, source: Source) -> Kernel:
+        kernel = self.compile(source)
+
+        def launch(grid: tuple[int, ...], block: tuple[int, ...], arguments: tuple[Any, ...]) -> None:
+            if recording := current.recording:
+                recording.launches.append((kernel, grid, block, arguments))
+            kernel(grid, block, arguments)
+
+        return launch
+
+    def empty(self, shape: Shape, dtype: DType) -> Buffer:
+        array = self.allocate(shape, dtype)
+        if recording := current.recording:
+            recording.made.append(array)
+        return array
+
+    def download(self, x: Buffer) -> Array:
+        _cannot_be_replayed()
+        return self.to_host(x)
 
     def mapper(self, formula: Formula, dtype: DTypes | None = None) -> Callable[..., Any]:
         return partial(self.map, formula, dtype, c_order=False)
@@ -47,6 +88,7 @@ class CudaEngine(Device):
         return out
 
     def library(self) -> Library:
+        _cannot_be_replayed()
         return Library(self)
 
     def matmul(self, x: Buffer, y: Buffer) -> Buffer:
@@ -54,3 +96,8 @@ class CudaEngine(Device):
 
     def argsort(self, x: Buffer, count: int) -> Buffer:
         return self.library().argsort(x)[..., :count]
+
+
+def _cannot_be_replayed() -> None:
+    if recording := current.recording:
+        recording.is_whole = False

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 import cupy
@@ -11,7 +12,7 @@ from opconform.device_kernels.cuda import nvrtc
 from opconform.device_kernels.cuda.device import THREADS, Kernel, Source
 from opconform.device_kernels.cuda.engine import CudaEngine
 from opconform.device_kernels.engine import Buffer
-from opconform.harness.dtypes import Array, DType, Shape
+from opconform.harness.dtypes import Array, Shape
 from opconform.harness.errors import Unavailable
 from opconform.harness.memory import split_view
 from opconform.harness.place import Place
@@ -20,25 +21,30 @@ _POOLED = 0.75  # of the GPU's memory; the rest is for the workers' contexts and
 
 
 class GpuEngine(CudaEngine):
-    arrays = cupy
+    address = attrgetter("data.ptr")
 
-    def __init__(self, properties: Mapping[str, Any]) -> None:
+    def __init__(self, device: Any, properties: Mapping[str, Any]) -> None:
+        self.arrays, self.selected, self.allocate = cupy, device, cupy.ndarray
         self.architecture = f"sm_{properties['major']}{properties['minor']}"
         self.resident_blocks = properties["multiProcessorCount"] * properties["maxThreadsPerMultiProcessor"] // THREADS
 
-    def load(self, source: Source) -> Kernel:
+    def compile(self, source: Source) -> Kernel:
         module = cupy.RawModule(path=str(nvrtc.cubin(source.text, self.architecture)))
         kernel: Kernel = module.get_function(source.name).kernel
         return kernel
 
-    def empty(self, shape: Shape, dtype: DType) -> Buffer:
-        return cupy.ndarray(shape, dtype)
-
     def view(self, x: Buffer, shape: Shape, strides: tuple[int, ...]) -> Buffer:
         return cupy.ndarray(shape, x.dtype, x.data, strides)
 
-    def download(self, x: Buffer) -> Any:
-        return cupy.asnumpy(x)
+    def to_device(self, array: Array) -> Buffer:
+        buffer, offset, shape, strides = split_view(array)
+        with self.selected:
+            first = cupy.asarray(buffer).data + offset * array.itemsize
+        return cupy.ndarray(shape, array.dtype, first, tuple(stride * array.itemsize for stride in strides))
+
+    def to_host(self, x: Buffer) -> Any:
+        with self.selected:
+            return cupy.asnumpy(x)
 
 
 def place(argument: str) -> Place:
@@ -54,24 +60,18 @@ def place(argument: str) -> Place:
         raise Unavailable(f"there is no GPU number {number}; this machine has {count}")
     device, properties = cupy.cuda.Device(number), cupy.cuda.runtime.getDeviceProperties(number)
 
-    def on_device(function: ops.Kernel) -> ops.Kernel:
-        def run(*args: Any, **kwargs: Any) -> Any:
-            with device:
-                return function(*args, **kwargs)
-
-        return run
-
-    on_device(_share_memory)(properties["totalGlobalMem"])
-    engine = GpuEngine(properties)
+    with device:
+        _share_memory(properties["totalGlobalMem"])
+    engine = GpuEngine(device, properties)
     nvrtc.require(engine.architecture)
     tables = ops.bind(engine, blas="cublas", numpy="cupy")
     return Place(
-        kernels={name: on_device(kernel) for name, kernel in tables.kernels.items()},
-        gradients={name: on_device(kernel) for name, kernel in tables.gradients.items()},
+        kernels=engine.published(tables.kernels),
+        gradients=engine.published(tables.gradients),
         libraries=tables.libraries,
         traits=("nondeterministic:scatter", "nondeterministic:scatter_add"),  # where many updates collide
-        to_device=on_device(_to_device),
-        to_host=on_device(cupy.asnumpy),
+        to_device=engine.to_device,
+        to_host=engine.to_host,
         synchronize=device.synchronize,
         healthy=lambda: _is_healthy(device),
         front_end=True,
@@ -86,12 +86,6 @@ def _share_memory(total: int) -> None:
     pool, workers = cupy.get_default_memory_pool(), int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
     if workers > 1 and not pool.get_limit():
         pool.set_limit(size=int(total * _POOLED / workers))
-
-
-def _to_device(array: Array) -> Buffer:
-    buffer, offset, shape, strides = split_view(array)
-    first = cupy.asarray(buffer).data + offset * array.itemsize
-    return cupy.ndarray(shape, array.dtype, first, tuple(stride * array.itemsize for stride in strides))
 
 
 def _is_healthy(device: Any) -> bool:

@@ -26,6 +26,7 @@ from opconform.harness.dtypes import DType, accumulator, bool_
 
 _SHORTEST_TILED = 8  # a plane narrower than this leaves most of a tile idle
 _LONGEST_SERIAL = 64  # up to this many updates of one element are made in order by one thread, and so repeatably
+_PLANES = 4  # that one thread resamples, so that they share its divisions and taps
 _FLAT = Frame(operands=1, rank=1, width=1)
 _COPY_PARAMETERS = {
     "copy": ["Nest plan", "T* target", "const T* source"],
@@ -152,13 +153,14 @@ def _scatter_kernel(device: Device, frame: Frame, element: DType | int, index: D
 
 
 def resample(device: Device, out: Region, x: Region, rows: Taps, columns: Taps, pooling: Pooling) -> Launch:
-    kernel, (grid, block) = _resample_kernel(device, x.dtype, out.dtype, pooling), geometry(device, out.size)
-    words = [out.size, x.shape[3], x.offset, out.offset]
+    items = ceil_div(out.shape[0], _PLANES) * prod(out.shape[1:])
+    kernel, (grid, block) = _resample_kernel(device, x.dtype, out.dtype, pooling), geometry(device, items)
+    words = [items, x.shape[0], x.shape[3], x.offset, out.offset]
     tables: list[Buffer] = []
     for inputs, taps in ((x.shape[1], rows), (x.shape[2], columns)):
         words += (inputs, *taps.source.shape)
         weights = np.concatenate([taps.weight.ravel(), taps.divisor]).astype(accumulator(x.dtype))
-        tables += (device.arrays.asarray(taps.source.ravel()), device.arrays.asarray(weights))
+        tables += (device.upload(taps.source), device.upload(weights))
     plan = structure(words)
     return lambda *arrays: kernel(grid, block, (plan, arrays[out.array], arrays[x.array], *tables))
 
@@ -172,7 +174,9 @@ def _resample_kernel(device: Device, dtype: DType, result: DType, pooling: Pooli
     with code.block(f"auto write = [&](i64 item, {real} result, i64 position)", ";"):
         value = "position" if pooling == "argmax" else code.stored(leaf("result", wide), result)
         code.line(f"(&element(out, plan.out_offset))[item] = {value};")
-    code.line(f"resample<{pooling.upper()}>(plan, x, rows, row_weights, columns, column_weights, widen, write);")
+    code.line(
+        f"resample<{pooling.upper()}, {_PLANES}>(plan, x, rows, row_weights, columns, column_weights, widen, write);"
+    )
     parameters = ["Resampling plan", f"{stored_type(result)}* out", f"const {element}* x"]
     parameters += (f"const i64* {axis}s, const {real}* {axis}_weights" for axis in ("row", "column"))
     return device.load(_FLAT.source(f"resample_{pooling}_{dtype}", parameters, code, template="resample"))

@@ -12,6 +12,7 @@ from opconform.device_kernels.cuda.lowering import Code, leaf, read, stored_type
 from opconform.device_kernels.engine import Buffer, Operand
 from opconform.device_kernels.formulas.trace import INDEX, Complex, Value, scalar_dtype
 from opconform.device_kernels.layout import Layout
+from opconform.device_kernels.plan import is_array
 from opconform.harness.dtypes import DType, Shape, int64
 
 # All that a plan depends on: an array's dtype, shape and strides, a scalar's dtype alone, or INDEX.
@@ -86,14 +87,19 @@ def layout_of(description: Description) -> Layout:
     return description[1:] if type(description) is tuple else ((), ())
 
 
-def parameters(slots: Sequence[Slot]) -> list[str]:
-    forms = {"input": "const {}* {}", "output": "{}* {}", "scalar": "{} {}"}
+def parameters(slots: Sequence[Slot], *, may_alias: bool = False) -> list[str]:
+    pointer = "{}* {}" if may_alias else "{}* __restrict__ {}"
+    forms = {"input": f"const {pointer}", "output": pointer, "scalar": "{} {}"}
     return [forms[slot.kind].format(stored_type(slot.dtype), slot.name) for slot in slots if slot.kind != "index"]
 
 
 def arguments(operands: Sequence[Operand]) -> list[Any]:
     """CuPy and the emulator pass a Python float as a double, and a bool as a byte."""
     return [np.uint64(x % 2**64).view(int64) if type(x) is int else x for x in operands if x is not INDEX]
+
+
+def are_aligned(device: Device, operands: Sequence[Operand]) -> bool:
+    return not any(device.address(x) % 16 for x in operands if is_array(x))
 
 
 def widest(slots: Sequence[Slot]) -> int:

@@ -10,15 +10,15 @@ from opconform.device_kernels.cuda.operands import (
     Description,
     Slot,
     allocator,
+    are_aligned,
     arguments,
     describe,
     each_element,
     input_slots,
     layout_of,
     parameters,
-    widest,
 )
-from opconform.device_kernels.cuda.tiling import EACH_ROW, PARAMETERS, State, launcher
+from opconform.device_kernels.cuda.tiling import EACH_ROW, PARAMETERS, State, frame_for, launcher
 from opconform.device_kernels.engine import Axis, DTypes, Formula, Operand
 from opconform.device_kernels.layout import plan_rows, volume
 from opconform.device_kernels.rows import Pass, Program, merged, parts, trace_rows
@@ -31,7 +31,9 @@ def reduce(
     device: Device, formula: Formula, dtype: DTypes, *operands: Operand, axis: Axis, keepdims: bool = False
 ) -> Any:
     dtypes = dtype if isinstance(dtype, tuple) else (dtype,)
-    outputs = _plan(device, formula, dtypes, describe(operands), axis, keepdims)(operands)
+    outputs = _plan(device, formula, dtypes, describe(operands), are_aligned(device, operands), axis, keepdims)(
+        operands
+    )
     return tuple(outputs) if isinstance(dtype, tuple) else outputs[0]
 
 
@@ -41,6 +43,7 @@ def _plan(
     formula: Formula,
     dtypes: tuple[DType, ...],
     operands: tuple[Description, ...],
+    aligned: bool,
     axis: Axis,
     keepdims: bool,
 ) -> Callable[[Sequence[Operand]], list[Any]]:
@@ -53,7 +56,7 @@ def _plan(
         return lambda operands: [allocate() for allocate in allocators]
 
     streamed = [slot for slot, once in zip(_outputs(inputs, dtypes), program.per_row, strict=True) if not once]
-    frame = Frame.of(widest([*inputs, *streamed]), rows.kept, rows.reduced)
+    frame = frame_for(rows, [*inputs, *streamed], aligned=aligned)
     kernel, states = _kernel(device, frame, formula, inputs, dtypes), [_state(each) for each in program.passes]
     launch = launcher(device, kernel, frame, rows, states, writes_elements=bool(streamed))
 

@@ -8,13 +8,13 @@ from opconform.device_kernels.cuda.lowering import Code
 from opconform.device_kernels.cuda.operands import (
     Description,
     Slot,
+    are_aligned,
     describe,
     each_element,
     input_slots,
     parameters,
-    widest,
 )
-from opconform.device_kernels.cuda.tiling import EACH_ROW, PARAMETERS, State, launcher
+from opconform.device_kernels.cuda.tiling import EACH_ROW, PARAMETERS, State, frame_for, launcher
 from opconform.device_kernels.engine import Buffer, Monoid
 from opconform.device_kernels.layout import RowPlan, coalesce, memory_order
 from opconform.device_kernels.rows import merged
@@ -23,17 +23,20 @@ from opconform.harness.dtypes import accumulator
 
 def scan(device: Device, monoid: Monoid, out: Buffer, *terms: Buffer, axis: int) -> None:
     if out.size:
-        _plan(device, monoid, describe((*terms, out)), axis % out.ndim)(*terms, out)
+        arrays = (*terms, out)
+        _plan(device, monoid, describe(arrays), are_aligned(device, arrays), axis % out.ndim)(*arrays)
 
 
 @lru_cache(MAX_PLANS)
-def _plan(device: Device, monoid: Monoid, arrays: tuple[Description, ...], axis: int) -> Callable[..., None]:
+def _plan(
+    device: Device, monoid: Monoid, arrays: tuple[Description, ...], aligned: bool, axis: int
+) -> Callable[..., None]:
     (dtype, shape, _), strides = arrays[-1], [array[2] for array in arrays]
     terms, out = input_slots(arrays[:-1]), Slot(len(arrays) - 1, "output", dtype)
     order = [each for each in memory_order(strides) if shape[each] > 1]
     kept = coalesce(shape, strides, [each for each in order if each != axis])
     loops = RowPlan(kept, coalesce(shape, strides, [axis]), (), along=order[-1:] == [axis])
-    frame, state = Frame.of(widest([*terms, out]), kept), State((accumulator(dtype),) * len(terms))
+    frame, state = frame_for(loops, [*terms, out], aligned=aligned), State((accumulator(dtype),) * len(terms))
     kernel = _kernel(device, frame, monoid, state, terms, out)
     return launcher(device, kernel, frame, loops, [state], writes_elements=True)
 

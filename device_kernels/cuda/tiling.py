@@ -7,6 +7,7 @@ import numpy as np
 
 from opconform.device_kernels.cuda.device import THREADS, WARP, Device, Frame, Kernel, ceil_div, limit_blocks, structure
 from opconform.device_kernels.cuda.lowering import Code, leaf
+from opconform.device_kernels.cuda.operands import Slot, widest
 from opconform.device_kernels.formulas.trace import Complex, Value, cast, const
 from opconform.device_kernels.layout import RowPlan, volume
 from opconform.device_kernels.rows import parts
@@ -15,6 +16,7 @@ from opconform.harness.dtypes import DType, Scalar, bool_, real_dtype
 PARAMETERS = ("RowPlan plan", "u32* partials", "i64 stage")
 EACH_ROW = "each_row(plan, partials, stage, [&](const Row& row)", ");"
 
+_SHORTEST_REGULAR = 128  # a shorter row gains too little from a kernel of its own
 _CHUNKS_PER_LANE = 4  # a row gets more than a warp only if each lane keeps this many
 _SPLIT_CHUNKS_PER_LANE = 8  # and more than a block, at the price of more launches, only if each keeps this many
 _SPLIT_WAVES = 2  # more blocks than run at once, so that the last ones to finish are short
@@ -59,6 +61,22 @@ class State(NamedTuple):
 
 def _constant(value: Scalar, dtype: DType) -> list[Value]:
     return [const(part, real_dtype(dtype)) for part in ((value.real, value.imag) if dtype.kind == "c" else (value,))]
+
+
+def frame_for(loops: RowPlan, streamed: Sequence[Slot], *, aligned: bool) -> Frame:
+    """`streamed` are the slots that step along a row. `aligned`: each array starts at a multiple of 16 bytes."""
+    frame, inner = Frame.of(widest(streamed), loops.kept, loops.reduced), loops.reduced[-1]
+    dense = [slot for slot in streamed if inner.strides[slot.number] == slot.dtype.itemsize]
+    starts_align = all(
+        loop.strides[slot.number] % (frame.width * slot.dtype.itemsize) == 0
+        for slot in dense
+        for loop in (*loops.kept, *loops.reduced[:-1])
+    )
+    if not (aligned and starts_align) or inner.size % frame.width or volume(loops.reduced) < _SHORTEST_REGULAR:
+        return frame
+    known = {slot.number for slot in dense}
+    steps = tuple(step if number in known or step in (0, 1) else -1 for number, step in enumerate(inner.strides))
+    return frame._replace(steps=steps, flat=len(loops.reduced) == 1)
 
 
 def launcher(

@@ -28,12 +28,12 @@ def apply_and_plan(call: Call, name: str | None = None) -> tuple[Any, Plan | Non
             _promoted(call), name
         ), None
     specs, promoted = call.specs(), _promoted(call)
-    plan = make_plan(promoted, specs)
+    reusable = promoted is call and name is None and all(value.stop_gradient for _, value in values)
+    plan = make_plan(promoted, specs, reused=reusable)
     outputs = plan(promoted)
     track(promoted, outputs)
     for output in as_tuple(outputs) if name is not None else ():
         output.name = unique_name(name or call.op.name)
-    reusable = promoted is call and name is None and all(value.stop_gradient for _, value in values)
     return outputs, plan if reusable else None
 
 

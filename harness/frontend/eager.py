@@ -39,11 +39,14 @@ def place_of(call: Call) -> Place:
     return next(iter(places), None) or get_device()
 
 
-def make_plan(call: Call, specs: Spec | tuple[Spec, ...]) -> Plan:
-    """The plan keeps no tensor of the call alive."""
+def make_plan(call: Call, specs: Spec | tuple[Spec, ...], *, reused: bool) -> Plan:
+    """The plan keeps no tensor of the call alive.
+
+    A kernel may have `replayed(run)`, which gives a faster `run` for calls of one plan.
+    """
     op, place = call.op, place_of(call)
     whole = call.with_arrays_for_scalars(lambda array: wrap(array, place))
-    run = select_for(whole, place).bind(whole)
+    run = kernel = select_for(whole, place).bind(whole)
     fixed = {
         name: _data(value)
         for name, value in whole.arguments.items()
@@ -51,6 +54,8 @@ def make_plan(call: Call, specs: Spec | tuple[Spec, ...]) -> Plan:
     }
     if fixed or call.cotangents or op.operands[-1].keyword_only:
         run = _binder(op, tuple(fixed), len(call.cotangents or ()))(run, **fixed)
+    if reused and hasattr(kernel, "replayed"):
+        run = kernel.replayed(run)
     metas = [meta_of(place, spec.shape, spec.dtype, False) for spec in as_tuple(specs)]
     if any(UNKNOWN in meta.shape for meta in metas):
 

@@ -3,6 +3,10 @@
 //   OPERANDS  how many addresses a loop nest steps
 //   RANK      the most loops in a nest
 //   V         the elements in a chunk: as many of the widest operand as fill 16 bytes
+// A kernel for long rows may know more, which leaves no test between one access and the next:
+//   REGULAR   every chunk is whole, and every dense one is aligned
+//   STEPS     if so, each operand's step within a chunk, or -1 where only the nest has it
+//   FLAT      a row is one loop
 #define INLINE __device__ __forceinline__
 
 using i8 = signed char;
@@ -71,19 +75,21 @@ struct Cursor {
   int count;
 };
 
-template <int WIDTH>
+template <int WIDTH, bool KNOWN = false>
 INLINE Cursor locate(const Nest& nest, i64 item, Cursor cursor = {}) {
-  u64 outer = nest.rank > 1 ? u64(item) / u64(nest.inner_items) : 0;
+  constexpr i64 steps[OPERANDS] = STEPS;
+  int rank = KNOWN && FLAT ? 1 : nest.rank;
+  u64 outer = rank > 1 ? u64(item) / u64(nest.inner_items) : 0;
   i64 first = (item - outer * nest.inner_items) * WIDTH, left = nest.loop[0].size - first;
-  cursor.count = left < WIDTH ? left : WIDTH;
+  cursor.count = !KNOWN && left < WIDTH ? left : WIDTH;
 #pragma unroll
   for (int k = 0; k < OPERANDS; ++k) {
-    cursor.step[k] = nest.loop[0].stride[k];
+    cursor.step[k] = KNOWN && steps[k] >= 0 ? steps[k] : nest.loop[0].stride[k];
     cursor.at[k] += nest.origin[k] + first * cursor.step[k];
   }
 #pragma unroll 1
-  for (int axis = 1; axis < nest.rank; ++axis) {
-    u64 rest = axis + 1 < nest.rank ? outer / u64(nest.loop[axis].size) : 0;
+  for (int axis = 1; axis < rank; ++axis) {
+    u64 rest = axis + 1 < rank ? outer / u64(nest.loop[axis].size) : 0;
     i64 index = outer - rest * nest.loop[axis].size;
 #pragma unroll
     for (int k = 0; k < OPERANDS; ++k) cursor.at[k] += index * nest.loop[axis].stride[k];
@@ -103,7 +109,7 @@ struct alignas(V * sizeof(T)) Chunk { T v[V]; };
 
 template <class T>
 INLINE bool is_vector(const T* first, i64 step, int count) {
-  return count == V && step == sizeof(T) && u64(first) % sizeof(Chunk<T>) == 0;
+  return count == V && step == sizeof(T) && (REGULAR || u64(first) % sizeof(Chunk<T>) == 0);
 }
 
 // A short chunk repeats its first element, so that a formula sees only values that it was given.

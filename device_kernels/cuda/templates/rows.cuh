@@ -3,6 +3,8 @@
 // Long rows that are too few to fill the device are cut into splits; each pass then takes a launch, its `stage`, and
 // leaves each split's state in `partials` for the stages after it.
 
+constexpr int UNROLL = 4;  // chunks that a lane loads before it waits for the first
+
 struct RowPlan {
   Nest kept, reduced;
   i64 length, lanes, lane_shift, groups, group_shift, tiles, splits, span, partial_words;
@@ -38,9 +40,20 @@ struct Row {
 
   INLINE bool leads() const { return exists && lane == 0 && split == 0; }
 
+  INLINE Cursor chunk(i64 item) const { return locate<V, REGULAR>(plan.reduced, item, origin); }
+
   template <class Body>
   INLINE void each_chunk(Body body) const {
-    for (i64 item = begin + lane; exists && item < end; item += plan.lanes) body(locate<V>(plan.reduced, item, origin));
+    if (!exists) return;
+    i64 item = begin + lane;
+    if constexpr (REGULAR) {
+      for (; item + (UNROLL - 1) * plan.lanes < end; item += UNROLL * plan.lanes) {
+#pragma unroll
+        for (int i = 0; i < UNROLL; ++i) body(chunk(item + i * plan.lanes));
+      }
+    }
+#pragma unroll 1
+    for (; item < end; item += plan.lanes) body(chunk(item));
   }
 
   // Merges the lanes' states in order. All lanes get the same total, and with PREFIX that of the lanes before them.
@@ -108,7 +121,7 @@ struct Row {
     if (stage) carry = merge<false>(share_of_partials(0, split, identity, combine), identity, combine).total;
     for (i64 first = begin; first < end; first += plan.lanes) {
       bool active = exists && first + lane < end;
-      Cursor cursor = locate<V>(plan.reduced, first + lane, origin);
+      Cursor cursor = chunk(first + lane);
       S states[V], own = identity;
       if (active) {
         read(cursor, states);

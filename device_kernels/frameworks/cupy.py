@@ -1,4 +1,4 @@
-"""The place `cupy:N`: CuPy's own kernels. It agrees with CuPy's signatures, but has never run on a GPU."""
+"""The place `cupy:N`: CuPy's own kernels."""
 
 # ruff: noqa: F401 - the expressions use these names
 
@@ -22,6 +22,7 @@ _LACKING = ("vector_norm", "vecdot", "unstack")
 EXPRESSIONS = {name: expression for name, expression in numpy_like("cupy").items() if name not in _LACKING} | {
     **alike("special.{}(x)", "erf erfc erfinv sigmoid=expit log_sigmoid=log_expit"),
     **alike("special.{}(x, axis)", "softmax log_softmax"),
+    "isin": "refuse('a scalar') if np.isscalar(x) or np.isscalar(y) else cupy.isin(x, y, invert=invert)",
     "rsqrt": "cupyx.rsqrt(x)",
     "logsumexp": "special.logsumexp(x, axis, keepdims=keepdims)",
     "count_nonzero": "refuse('keepdims') if keepdims else cupy.count_nonzero(x, axis)",

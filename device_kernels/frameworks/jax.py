@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401 - the expressions use these names
 
+import os
 import re
 from functools import lru_cache, partial
 from typing import Any
@@ -78,7 +79,9 @@ _NO_KERNEL = re.compile(
     r"does not accept dtype|(Differentiation|Transpose) rule .* not implemented|is not supported by dot_general on"
     r"|An overflow was encountered while parsing an argument"  # a Python integer must fit in int64
 )
-_SETUP = 'jax.config.update("jax_enable_x64", True)\njax.config.update("jax_default_device", device_of(device))'
+_FULL_PRECISION = """jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_default_matmul_precision", "highest")"""
+_SETUP = f'{_FULL_PRECISION}\njax.config.update("jax_default_device", device_of(device))'
 
 
 class _Jitted(Table):
@@ -107,7 +110,8 @@ def _jit(eager: Kernel, constants: tuple[Any, ...], spelling: str) -> Any:
 
 
 def place(device: str) -> Place:
-    jax.config.update("jax_enable_x64", True)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or each worker would take 75% of a GPU
+    exec(_FULL_PRECISION)
     try:
         there = device_of(device or "unnamed")
     except (RuntimeError, ValueError, IndexError) as error:

@@ -153,6 +153,8 @@ TRAITS = (
     *(f"no_promotion:{name}" for name in ("matmul", "vecdot", "tensordot")),
     *(f"flushes_subnormals:{name}" for name in ("conv2d", "conv2d_transpose", "gelu")),  # oneDNN's bfloat16 does
 )
+_CUDA_TRAITS = ("flushes_subnormals:scatter_add",)  # the atomic addition of float32 does
+_WITHOUT_TF32 = "torch.backends.cudnn.allow_tf32 = False"  # a documented default, and not what float32 means
 # Its own words for a dtype or an input that it does not take on purpose.
 _NO_KERNEL = re.compile(
     r"not implemented for '\w+'"
@@ -177,8 +179,9 @@ def place(device: str) -> Place:
         reason = str(error).partition("\n")[0]
         raise Unavailable(f"device={device!r}: {reason}; name one that torch has, as in torch:cpu") from error
     synchronize = partial(module.synchronize, *[device] * (module.device_count() > 1))
-    return Table(__name__, EXPRESSIONS, _moved, _FETCHED, {"device": device}, autograd="vjp").place(
-        traits=TRAITS + ("nondeterministic",) * (kind != "cpu"),
+    exec(setup := _WITHOUT_TF32 * (kind == "cuda"))
+    return Table(__name__, EXPRESSIONS, _moved, _FETCHED, {"device": device}, autograd="vjp", setup=setup).place(
+        traits=TRAITS + ("nondeterministic",) * (kind != "cpu") + _CUDA_TRAITS * (kind == "cuda"),
         dtypes={name: set(ALL) - {np.dtype("uint8")} for name in ("all", "any")},  # documented to give uint8, not bool
         libraries=dict.fromkeys(EXPRESSIONS, "torch"),
         to_device=partial(_to_device, torch.device(device)),

@@ -115,7 +115,7 @@ def sgd_step(param: Any, grad: Any, velocity: Any, lr: float, mu: float = 0.0, n
     require(velocity is None or mu, "a velocity without momentum")
     state = [each.clone() for each in (param, velocity) if each is not None]
     options = dict(weight_decay=0.0, momentum=mu, lr=lr, dampening=0.0, nesterov=nesterov, maximize=False)
-    sgd(state[:1], [grad], state[1:], **options)
+    sgd(state[:1], [grad.clone() if nesterov else grad], state[1:], **options)  # off the CPU, it is updated too
     return state
 
 

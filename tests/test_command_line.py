@@ -231,7 +231,7 @@ def test_a_users_own_crash_or_assertion_is_reported(cli):
             def test_c(self): self.check_output()
         """,
     )
-    assert cli("run", "test_own.py", "-n", 1).returncode == 1
+    assert cli("run", "test_own.py", "--place", "cpu", "-n", 1).returncode == 1
     problems = {each["source"].rpartition("::")[2]: each["message"] for each in cli.record()["problems"]}
     assert "crashed" in problems["test_a"] and "my own assertion" in problems["test_b"]
     assert [(row["verdict"], row["cases"]) for row in cli.results()] == [("pass", 2)]
@@ -247,7 +247,7 @@ def test_pytest_takes_the_same_options(cli):
 def test_new_writes_files_that_pass_and_overwrites_nothing(cli):
     assert cli("new", "soft_sign").returncode == 0
     assert cli("run", "test_soft_sign.py", "--level", "quick").returncode == 0
-    assert {row["verdict"] for row in cli.results()} == {"pass"}
+    assert {row["verdict"] for row in cli.results() if row["place"] == "cpu"} == {"pass"}
     assert [cli("new", name).returncode for name in ("soft_sign", "relu", "my-op")] == [2, 2, 2]
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 from functools import cache
+from importlib.metadata import distributions
 
 import numpy as np
 import pytest
@@ -110,7 +111,8 @@ def test_bad_arguments_are_named():
 
 
 def test_template_with_nvidias_half_type():
-    pytest.importorskip("nvidia.cu13")
+    if not list(distributions(name="nvidia-cuda-cccl")):
+        pytest.skip("cuda_fp16.h needs the other headers of the cuda extra")
     source = """\ufeff#include <cuda_fp16.h>\r
     template <int N> __global__ void scale(__half* x, __half by) { assert(N > threadIdx.x); x[threadIdx.x] *= by; }"""
     x, scale = np.float16([1, 2, 3]), EmulatedKernel(source, "scale<2>")

@@ -64,10 +64,10 @@ def test_user_defined_gradients_and_cotangents():
     assert check("check_grad", ["Y"], "Out", user_defined_grads=[2 * X.sum(0)], **options)
     with pytest.raises(AssertionError):
         check("check_grad", ["Y"], "Out", user_defined_grads=[X.sum(0)], **options)
-    (result,) = check(
+    results = check(
         "check_grad", ["Y"], "Out", user_defined_grads=[2.01 * X.sum(0)], max_relative_error=0.01, **options
     )
-    assert result.tolerances == ["max_relative_error=0.01"]
+    assert {tuple(result.tolerances) for result in results} == {("max_relative_error=0.01",)}
 
 
 def test_finite_differences_stand_in_for_a_missing_gradient(monkeypatch):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from opconform.harness.bounds import BUDGETS, CORRECTLY_ROUNDED, Allowed, Rule, Trial, are_integers, summation_error
+from opconform.harness.bounds import BUDGETS, CORRECTLY_ROUNDED, Allowed, Trial, are_integers, summation_error
 from opconform.harness.dtypes import Array, DType, float_format, is_inexact, narrow
 from opconform.harness.errors import UsageError
 
@@ -229,10 +229,12 @@ def analysed(error: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callab
 
 def analyse(trial: Trial, *stable: Callable[..., Any], **options: bool) -> Allowed:
     """What `algorithms` allows for the one output of a call, for a rule that adds to it."""
-    return algorithms(*stable, **options)(trial)[0]  # type: ignore[index]
+    return algorithms(*stable, **options)(trial)[0]
 
 
-def algorithms(*stable: Callable[..., Any], in_accumulator: bool = False, may_overflow: bool = False) -> Rule:
+def algorithms(
+    *stable: Callable[..., Any], in_accumulator: bool = False, may_overflow: bool = False
+) -> Callable[..., list[Allowed]]:
     """A result conforms if it is as close to the reference as one of these algorithms is sure to get.
 
     Each has the reference's signature; with none given, the reference is the algorithm. Every step rounds to the dtype

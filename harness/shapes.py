@@ -72,10 +72,6 @@ elementwise = Elementwise()
 predicate = Elementwise(lambda _: bool_)
 
 
-def like_first(x: Spec, *operands: Any, **attrs: Any) -> Spec:
-    return x
-
-
 def sum_to_shape(values: Any, shape: Shape) -> Any:
     """Undo broadcasting, as a gradient must."""
     if values.shape == shape:

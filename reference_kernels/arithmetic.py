@@ -121,7 +121,7 @@ def _remainder_rule(trial: Trial, x: Array, y: Array) -> Allowed:
 
 def _modulo_gradient(to_integer: np.ufunc) -> Gradient:
     def rule(trial: Trial, g: Array, x: Array, y: Array) -> Any:
-        dx, dy = algorithms(may_overflow=True)(trial, g, x, y)  # type: ignore[misc]
+        dx, dy = algorithms(may_overflow=True)(trial, g, x, y)
         if x.shape == y.shape and np.any(lost := _fmod_may_flush(trial, x, y)):
             dy = replace(dy, also=[*dy.also, np.where(lost, -g * np.trunc(x / y), trial.wants[1])])
         return dx, dy
@@ -177,7 +177,7 @@ def _pow_gradient(g: Array, x: Array, y: Array) -> Any:
 
 def _pow_gradient_rule(trial: Trial, g: Array, x: Array, y: Array) -> Any:
     """Where y - 1 rounds, its parity is lost, and with it the sign of a negative base's power."""
-    dx, dy = algorithms(may_overflow=True)(trial, g, x, y)  # type: ignore[misc]
+    dx, dy = algorithms(may_overflow=True)(trial, g, x, y)
     parity_is_lost = (x < 0) & (np.abs(y) * trial.roundoff >= 1)
     return replace(dx, free=parity_is_lost if parity_is_lost.shape == x.shape else None), dy
 

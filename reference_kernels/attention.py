@@ -81,7 +81,7 @@ def _attention_gradient_rule(trial: Trial, *operands: Any, **attrs: Any) -> list
     g, query, key, value = (np.max(np.abs(x), axis=_HEAD, keepdims=True, initial=1) for x in operands[:4])
     terms = 2 * operands[3].shape[-1] * operands[1].shape[-2]
     free = terms * g * value * np.maximum(query, key) > float_format(trial.accumulator).max
-    return [replace(each, free=free) for each in algorithms()(trial)]  # type: ignore[union-attr]
+    return [replace(each, free=free) for each in algorithms()(trial)]
 
 
 @op(

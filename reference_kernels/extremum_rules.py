@@ -8,6 +8,7 @@ import numpy as np
 from opconform.harness.bounds import Allowed, Trial
 from opconform.harness.dtypes import Array, float_format, is_inexact
 from opconform.reference_kernels.lanes import Axes, lane_any, lane_sum, per_lane
+from opconform.reference_kernels.moves import exact_indices
 
 
 def either_zero(trial: Trial, x: Array, *, axis: Axes, keepdims: bool) -> Allowed:
@@ -19,13 +20,9 @@ def either_zero(trial: Trial, x: Array, *, axis: Axes, keepdims: bool) -> Allowe
     return Allowed(any_zero_sign=per_lane(both, x, axis, keepdims))
 
 
-def exact_count(trial: Trial, *args: Any, **kwargs: Any) -> Allowed:
-    return Allowed(dtypes=[np.dtype(np.int32)] if "int32_indices" in trial.traits else [])
-
-
 def exact_index(trial: Trial, x: Array, *, axis: Axes, keepdims: bool) -> Allowed:
     unordered = np.any(np.isnan(x), axis=axis, keepdims=keepdims) if "unordered_nans" in trial.traits else None
-    return replace(exact_count(trial), free=unordered)
+    return replace(exact_indices(trial), free=unordered)
 
 
 def even_shares(x: Array, extremum: Array, axis: Axes) -> Any:

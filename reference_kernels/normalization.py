@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,7 @@ from opconform.harness.shapes import Spec, normalize_axis, sum_to_shape
 from opconform.reference_kernels.exponentials import indeterminate, log_weights, softmax_weights
 from opconform.reference_kernels.lanes import lane_length, lane_sum
 from opconform.reference_kernels.moments import average, inverse_root, powers_may_overflow, sum_of_squares, variance
-
-Layout: TypeAlias = Literal["NCHW", "NHWC"]
+from opconform.reference_kernels.sliding import Layout
 
 
 def _infer_softmax(x: Spec, *, axis: int) -> Spec:
@@ -179,7 +178,7 @@ def _norm_op(
     def gradient_rule(trial: Trial, g: Array, x: Array, *args: Any, **attrs: Any) -> Any:
         """The usual formula for dx has the cube of the scale, which underflows long before dx does."""
         norm = arrange(x, *args, **attrs)
-        dx, *others = algorithms(*map(gradient, forms(norm)))(trial)  # type: ignore[misc]
+        dx, *others = algorithms(*map(gradient, forms(norm)))(trial)
         if norm.statistics:  # dx does not depend on x, and the parameters have a gradient for each lane
             free = powers_may_overflow(trial, norm.x, norm.axes, 2).ravel()
             return [dx, *(replace(each, free=free) for each in others)]

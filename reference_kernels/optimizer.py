@@ -23,7 +23,7 @@ def _in_range(*stable: Callable[..., Any], power: int) -> Rule:
     def rule(trial: Trial, param: Array, grad: Array, *state: Array, **attrs: Any) -> list[Allowed]:
         largest = np.fmax.reduce(np.abs([param, grad**power, state[0] ** power, state[-1]]))
         param_free, free = (largest > float_format(each).max / 4 for each in (trial.dtype, trial.accumulator))
-        first, *rest = algorithms(*stable)(trial)  # type: ignore[misc]
+        first, *rest = algorithms(*stable)(trial)
         return [replace(first, free=param_free), *(replace(each, free=free) for each in rest)]
 
     return rule

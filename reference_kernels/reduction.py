@@ -27,9 +27,10 @@ from opconform.harness.op import Gradient, op
 from opconform.harness.shapes import Spec, normalize_axes
 from opconform.reference_kernels import sum_rules
 from opconform.reference_kernels.exponentials import indeterminate, log_total, peak, softmax_weights
-from opconform.reference_kernels.extremum_rules import any_shares, either_zero, even_shares, exact_count, exact_index
+from opconform.reference_kernels.extremum_rules import any_shares, either_zero, even_shares, exact_index
 from opconform.reference_kernels.lanes import Axes, infinite_lanes, lane_length, one_shape, per_lane, reduced_shape
 from opconform.reference_kernels.moments import average, powers_may_overflow, variance
+from opconform.reference_kernels.moves import exact_indices
 from opconform.reference_kernels.norms import NORM_GRADIENT, norm, norm_rule
 from opconform.reference_kernels.sum_rules import Fold, any_order_product, any_order_sum, terms_of, total_dtype
 
@@ -198,7 +199,7 @@ def any(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Any:
     return np.any(x != 0, axis=axis, keepdims=keepdims)
 
 
-@op(ALL, exact_count, infer=_reduced(int64), computes_in=accumulator)
+@op(ALL, exact_indices, infer=_reduced(int64), computes_in=accumulator)
 def count_nonzero(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Any:
     return np.sum(x != 0, axis=axis, keepdims=keepdims)
 

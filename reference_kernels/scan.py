@@ -9,18 +9,15 @@ from opconform.harness.dtypes import NUMERIC, Array, DType, float_format, is_ine
 from opconform.harness.op import Gradient, op
 from opconform.harness.shapes import Spec, normalize_axis
 from opconform.reference_kernels import sum_rules
+from opconform.reference_kernels.moves import with_length
 from opconform.reference_kernels.sum_rules import Fold, any_order_product, any_order_sum, terms_of, total_dtype
-
-
-def _with_length(x: Spec, axis: int, length: int) -> tuple[int, ...]:
-    return (*x.shape[:axis], length, *x.shape[axis + 1 :])
 
 
 def _infer_scan(x: Spec, *, axis: int | None, dtype: DType | None, include_initial: bool) -> Spec:
     if axis is None and x.ndim != 1:
         raise ValueError(f"axis=None needs x to have one dimension, and it has {x.ndim}; name an axis")
     axis = normalize_axis(axis or 0, x.ndim)
-    return Spec(_with_length(x, axis, x.shape[axis] + include_initial), total_dtype(x.dtype, dtype))
+    return Spec(with_length(x.shape, axis, x.shape[axis] + include_initial), total_dtype(x.dtype, dtype))
 
 
 def _fold(axis: int | None, include_initial: bool) -> Fold:
@@ -90,10 +87,10 @@ def _infer_diff(x: Spec, *, axis: int, n: int, prepend: Spec | None, append: Spe
     length = x.shape[axis]
     for name, part in {"prepend": prepend, "append": append}.items():
         if part is not None:
-            if part.ndim != x.ndim or _with_length(part, axis, 0) != _with_length(x, axis, 0):
+            if part.ndim != x.ndim or with_length(part.shape, axis) != with_length(x.shape, axis):
                 raise ValueError(f"{name} has shape {list(part.shape)}, which differs from {list(x.shape)} off {axis=}")
             length += part.shape[axis]
-    return Spec(_with_length(x, axis, max(length - n, 0)), x.dtype)
+    return Spec(with_length(x.shape, axis, max(length - n, 0)), x.dtype)
 
 
 def _joined(x: Array, axis: int, prepend: Array | None, append: Array | None) -> Array:

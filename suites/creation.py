@@ -47,17 +47,8 @@ def _ranges(dtype: DType) -> Iterator[tuple[float, float | None, float]]:
     form = float_format(dtype) if is_inexact(dtype) else None
     least, most = (-(2**form.digits), 2**form.digits) if form else fills.limits(dtype)
     yield from ((length, None, 1) for length in (0, 1, *LENGTHS, LONG, 300_007) if length <= most)
-    yield from [
-        (3, 3, 1),
-        (5, 2, 1),
-        (2, 5, -1),
-        (1, 10, 3),
-        (1, 11, 3),
-        (1, 12, 3),
-        (10, 1, -3),
-        (100, 0, -7),
-        (1, 2, 9),
-    ]
+    yield from [(3, 3, 1), (5, 2, 1), (2, 5, -1)]
+    yield from [(1, 10, 3), (1, 11, 3), (1, 12, 3), (10, 1, -3), (100, 0, -7), (1, 2, 9)]
     yield from [(most - 9, most, 2), (most, most - 9, -2), (0, most, most // 4 + 9)]
     if least:
         yield from [(-7, 8, 2), (-2, -12, -3), (least, least + 9, 1), (least + 9, most // 2, most // 4)]

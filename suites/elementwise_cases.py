@@ -137,10 +137,8 @@ def _usual_fill(op: Op, dtype: DType) -> Fill:
 
 def specials_then_any(draw: fills.Draw) -> Any:
     """Every special value, and then values of all sizes."""
-    table, values = (
-        fills.special_values(draw.dtype),
-        np.where(draw.signs() > 0, draw.values(fills.wide), draw.values(fills.normal)),
-    )
+    table = fills.special_values(draw.dtype)
+    values = np.where(draw.signs() > 0, draw.values(fills.wide), draw.values(fills.normal))
     values[: table.size] = table[: values.size]
     return values
 

@@ -47,10 +47,8 @@ def digits(draw: Draw) -> Any:
 
 def specials_at_the_ends(draw: Draw) -> Any:
     """NaN and infinity, or an integer's limits, where a vector body starts and in its tail, and nowhere else."""
-    values, table = (
-        draw.values(digits if draw.dtype.kind != "b" else fills.constant(True)),
-        fills.special_values(draw.dtype),
-    )
+    values = draw.values(digits if draw.dtype.kind != "b" else fills.constant(True))
+    table = fills.special_values(draw.dtype)
     values.flat[:1], values.flat[-3:] = table[0], table[[1, 1, 0]]
     return values
 

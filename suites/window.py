@@ -47,11 +47,8 @@ def one_tap(draw: Draw) -> Any:
 
 def large(draw: Draw) -> Any:
     """Sums of these overflow a half type, and not its accumulator."""
-    return (
-        float_format(draw.dtype).max
-        / (2 if draw.dtype.name == "float16" else 64)
-        * draw.rng.uniform(0.5, 1, draw.shape)
-    )
+    most = float_format(draw.dtype).max / (2 if draw.dtype.name == "float16" else 64)
+    return most * draw.rng.uniform(0.5, 1, draw.shape)
 
 
 def _one_special(among: Fill = fills.normal) -> list[Fill]:

@@ -45,7 +45,7 @@ def place(argument: str) -> Place:
     )
     return table.place(
         traits=("flushes_subnormals", "unchecked_indices", "nondeterministic"),
-        libraries=dict.fromkeys(EXPRESSIONS, "cupy"),
+        library="cupy",
         to_device=lambda array: _to_device(array, device),
         to_host=cupy.asnumpy,
         synchronize=device.synchronize,

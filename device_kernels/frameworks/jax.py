@@ -128,7 +128,7 @@ def place(device: str) -> Place:
     return table.place(
         traits=TRAITS if on_host else (*TRAITS, "nondeterministic"),
         dtypes={"relu6": FLOAT},  # it turns integers into floats
-        libraries=dict.fromkeys(EXPRESSIONS, "jax"),
+        library="jax",
         to_device=lambda array: jax.device_put(array, there),
         takes_scalars=True,
         is_unsupported=lambda error: bool(_NO_KERNEL.search(str(error))),

@@ -33,7 +33,7 @@ def place(argument: str) -> Place:
         raise Unavailable(f"it takes nothing after a colon, and got {argument!r}")
     return Table(__name__, EXPRESSIONS, lambda name, array: name).place(
         dtypes=[dtype for dtype in ALL if dtype != bfloat16],  # whose loops are ml_dtypes', not NumPy's
-        libraries=dict.fromkeys(EXPRESSIONS, "numpy"),
+        library="numpy",
         takes_scalars=True,
         version=np.__version__,
     )

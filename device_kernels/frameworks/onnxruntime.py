@@ -182,7 +182,7 @@ def place(device: str) -> Place:
     return table.place(
         dtypes=dict.fromkeys(EXPRESSIONS, ORDERED) | {"all": BOOL, "any": BOOL},
         traits=TRAITS,
-        libraries=dict.fromkeys(EXPRESSIONS, "onnxruntime"),
+        library="onnxruntime",
         is_unsupported=lambda error: bool(_NO_KERNEL.search(str(error))),
         version=onnxruntime.__version__,
     )

@@ -225,7 +225,7 @@ def place(device: str) -> Place:
     return table.place(
         dtypes=_DTYPES,
         traits=TRAITS,
-        libraries=dict.fromkeys(EXPRESSIONS, "paddle"),
+        library="paddle",
         to_device=lambda array: _to_device(array, device),
         to_host=_to_host,
         synchronize=lambda: on_host or paddle.device.synchronize(device),

@@ -35,11 +35,12 @@ class Table:
     graph: str = ""  # names `f(function)`, which gives a function that runs it as a graph on the place's arrays
     setup: str = ""  # source with which a script starts
 
-    def place(self, **fields: Any) -> Place:
-        """`fields` are the other fields of Place."""
+    def place(self, library: str, **fields: Any) -> Place:
+        """`library` does all the work, and `fields` are the other fields of Place."""
         ops = [all_ops()[name] for name in self.expressions]
         gradients = {op.name: self._gradient(op) for op in ops if op.gradient and self.autograd}
-        place = Place({op.name: self.kernel(op, self.expressions[op.name]) for op in ops}, gradients, **fields)
+        kernels = {op.name: self.kernel(op, self.expressions[op.name]) for op in ops}
+        place = Place(kernels, gradients, libraries=dict.fromkeys(kernels, library), **fields)
         place.script, place.run_static = self.script, partial(self._run_graph, place) if self.graph else None
         return place
 

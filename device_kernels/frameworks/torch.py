@@ -183,7 +183,7 @@ def place(device: str) -> Place:
     return Table(__name__, EXPRESSIONS, _moved, _FETCHED, {"device": device}, autograd="vjp", setup=setup).place(
         traits=TRAITS + ("nondeterministic",) * (kind != "cpu") + _CUDA_TRAITS * (kind == "cuda"),
         dtypes={name: set(ALL) - {np.dtype("uint8")} for name in ("all", "any")},  # documented to give uint8, not bool
-        libraries=dict.fromkeys(EXPRESSIONS, "torch"),
+        library="torch",
         to_device=partial(_to_device, torch.device(device)),
         to_host=_to_host,
         synchronize=synchronize,

@@ -12,8 +12,8 @@ from opconform.harness.place import Place
 from opconform.harness.selection import select_for
 
 _BATCH_SECONDS = 0.002
-_BATCHES = 5
-_ENOUGH_SECONDS = 0.04  # a slow call is timed fewer times
+_BATCHES = 3
+_ENOUGH_SECONDS = 0.02  # a slow call is timed fewer times
 
 
 def best_seconds(timer: Timer, synchronize: Callable[[], Any] = lambda: None) -> float:
@@ -36,10 +36,9 @@ def best_seconds(timer: Timer, synchronize: Callable[[], Any] = lambda: None) ->
     return min(batches) / calls
 
 
-def time_call(place: Place, call: Call, *, make_dense: bool = False) -> float:
+def stopwatch(place: Place, call: Call, *, make_dense: bool = False) -> Callable[[], float]:
     """Our own places are reached through the public eager function, and a framework through its bare expression."""
     if place.front_end:
-        set_device(place)
         select_for(call.with_arrays_for_scalars(), place, falls_back=False)
         function, moved = function_of(call.op), call.map(lambda _, array: wrap(array, place))
     else:
@@ -51,6 +50,11 @@ def time_call(place: Place, call: Call, *, make_dense: bool = False) -> float:
     scope = (function.__globals__ if hasattr(function, "source") else {}) | moved.arguments
     if make_dense and not place.front_end:
         statement = f"_make_dense({statement})"
-    return best_seconds(
-        Timer(statement, globals=scope | {"_function": function, "_make_dense": place.make_dense}), place.synchronize
-    )
+    timer = Timer(statement, globals=scope | {"_function": function, "_make_dense": place.make_dense})
+
+    def seconds() -> float:
+        if place.front_end:
+            set_device(place)  # for the ops that have no operand
+        return best_seconds(timer, place.synchronize)
+
+    return seconds

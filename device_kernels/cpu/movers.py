@@ -57,6 +57,9 @@ def counter(f: Function) -> None:
     """The mover of `INDEX`, whose addresses are its values."""
     target, _, pitch, source, source_step, source_pitch, columns = (f.argument() for _ in range(7))
     lanes = lanes_of(int64)
-    with f.range(0, f.end) as row, f.range(0, columns, lanes) as column:
-        first = source + row * source_pitch + column * source_step
-        f.store(target + row * pitch + 8 * column, first + f.iota(lanes) * source_step, int64)  # buffers have slack
+    offsets, stride = f.pin(f.iota(lanes) * source_step), f.pin(lanes * source_step)
+    with f.range(0, f.end) as row:
+        values, first = f.variable(source + row * source_pitch + offsets), f.pin(target + row * pitch)
+        with f.range(first, first + 8 * columns, 8 * lanes) as address:
+            f.store(address, values.get(), int64)  # buffers have slack
+            values.set(values.get() + stride)

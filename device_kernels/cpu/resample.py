@@ -15,6 +15,7 @@ from opconform.device_kernels.cpu.function import Function, Variable, lanes_of, 
 from opconform.device_kernels.cpu.lowering import Register, leaf
 from opconform.device_kernels.cpu.nest import least, prefetch
 from opconform.device_kernels.cpu.runtime import launch
+from opconform.device_kernels.cpu.sweeps import HAS_CHEAP_MASKS
 from opconform.device_kernels.formulas.trace import Formula, Value, const, fma, rarely, where
 from opconform.device_kernels.regions import Launch, Pooling, Region, Taps
 from opconform.harness.dtypes import Array, DType, accumulator, int64
@@ -138,6 +139,14 @@ def _kernel(f: Function, dtype: DType, pooling: Pooling, across: Across, lanes: 
             else:
                 absorb(state, *(value, where(chosen < 0, -1, i * width + at + chosen.astype(int64)))[: len(state)])
 
+    def store(address: Value, result: Value, count: Value, active: Value | None) -> None:
+        if active is None or HAS_CHEAP_MASKS:
+            return f.store(address, result, out_dtype, lanes, active)
+        with f.when(count >= lanes):
+            f.store(address, result, out_dtype, lanes)
+        with f.when(count < lanes):
+            f.store(address, result, out_dtype, lanes, active)
+
     out_width = entry(start, vectors)
     with f.range(f.begin, f.end) as item:
         row, plane = f.pin(item % rows), f.pin(x + x_offset + item // rows * height * width * dtype.itemsize)
@@ -157,7 +166,7 @@ def _kernel(f: Function, dtype: DType, pooling: Pooling, across: Across, lanes: 
                 result = rarely(total != 1, result / total, result)
             address = out + out_offset + (item * out_width + column) * out_dtype.itemsize
             prefetch(f, address)
-            f.store(address, result, out_dtype, lanes, active)
+            store(address, f.pin(result), entry(start, vector + 1) - column, active)
 
 
 def _picked(f: Function, index: Value, low: Value, high: Value) -> Value:

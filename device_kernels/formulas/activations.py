@@ -1,6 +1,6 @@
 """Activation functions and their slopes. At an infinity each gives its limit."""
 
-from math import pi, sqrt
+from math import inf, pi, sqrt
 
 from opconform.device_kernels.formulas.exponential import exp, expm1, log1p, softplus1
 from opconform.device_kernels.formulas.floats import at_least, at_most, clamp
@@ -26,7 +26,7 @@ def relu6(x: Value) -> Value:
 
 
 def leaky_relu(x: Value, negative_slope: Value) -> Value:
-    return where(x > 0, x, where((negative_slope == 0) & (x < 0), -0.0, x * negative_slope))
+    return where(x > 0, x, at_least(x, where(negative_slope == 0, negative_slope - 1, -inf)) * negative_slope)
 
 
 def elu(x: Value, alpha: Value) -> Value:

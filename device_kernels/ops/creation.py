@@ -88,8 +88,13 @@ def _integer_ramp(index: Value, start: Value, step: Value) -> Value:
     return start + index * step
 
 
+def _position(index: Value) -> Value:
+    """AVX2 converts an unsigned 64-bit integer in vectors, and a signed one lane by lane."""
+    return index.view(np.dtype(np.uint64)).astype(float64)
+
+
 def _float_ramp(index: Value, start: Value, step: Value) -> Value:
-    return fma(index.astype(float64), step, start)
+    return fma(_position(index), step, start)
 
 
 @kernel("arange")
@@ -99,14 +104,15 @@ def arange(engine: Engine, start: float, stop: float | None, step: float, *, dty
     whole = isinstance(start, int) and isinstance(stop, int) and isinstance(step, int)
     length = int(-((start - stop) // step)) if whole else ceil((stop - start) / step)
     out = engine.empty((max(length, 0),), dtype or (int64 if whole else float32))
-    if not is_inexact(out.dtype) or (whole and max(abs(start), abs(stop)) < 2**63):
+    if not is_inexact(out.dtype) or (whole and 2**52 < max(abs(start), abs(stop)) < 2**63):
         return engine.map(_integer_ramp, out.dtype, INDEX, int(start), int(step), out=out)
     return engine.map(_float_ramp, out.dtype, INDEX, float(start), float(step), out=out)
 
 
 def _from_nearer_end(index: Value, start: Value, stop: Value, step: Value, steps: Value) -> Value:
-    early = 2 * index <= steps
-    return fma(where(early, index, index - steps).astype(float64), step, where(early, start, stop))
+    position = _position(index)
+    early = position <= steps / 2
+    return fma(where(early, position, position - steps), step, where(early, start, stop))
 
 
 @kernel("linspace")
@@ -116,4 +122,4 @@ def linspace(engine: Engine, start: float, stop: float, num: int, *, dtype: DTyp
     if steps > 1:
         step = (stop - start) / steps if isfinite(stop - start) else stop / steps - start / steps
     out = engine.empty((num,), dtype or float32)
-    return engine.map(_from_nearer_end, out.dtype, INDEX, start, stop, step, steps, out=out)
+    return engine.map(_from_nearer_end, out.dtype, INDEX, start, stop, step, float(steps), out=out)

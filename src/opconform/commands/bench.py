@@ -25,7 +25,7 @@ from opconform.harness.recorder import processor
 from opconform.harness.request import validated
 from opconform.harness.results import Run
 from opconform.harness.settings import Settings
-from opconform.harness.timing import time_call
+from opconform.harness.timing import stopwatch
 from opconform.reports.files import write_reports
 from opconform.reports.terminal import Progress, location, print_lines
 from opconform.reports.text import duration
@@ -37,6 +37,7 @@ DTYPES = ("float32", "float64", "float16", "bfloat16", "int32")
 LAYOUTS = ("contiguous", "stepped", "transposed", "broadcast")
 _VARIANTS_OF_EACH_OP = 4
 _JOBS_BETWEEN_COPIES = 200
+_STEADY = 0.05  # seconds; a call this slow needs no second turn
 _PERIOD = 65521  # drawing more values would take longer than timing them
 
 
@@ -108,14 +109,16 @@ def _periodic(data: Data) -> Data:
 
 
 def _seconds(places: list[Place], call: Call, make_dense: bool = False) -> dict[str, float]:
-    seconds = {}
+    """Each place takes two turns, because a shared machine's speed shifts within a second."""
+    first_turns = {}
     for place in places:
         try:
-            seconds[place.name] = time_call(place, call, make_dense=make_dense)
+            again = stopwatch(place, call, make_dense=make_dense)
+            first_turns[place.name] = again(), again
         except Exception as error:
             if not (isinstance(error, Unsupported) or place.is_unsupported(error)):
                 print(f"opconform: {call.op.name}/{call.dtype()} on {place} raised {error!r:.200}", file=sys.stderr)
-    return seconds
+    return {name: min(first, again()) if first < _STEADY else first for name, (first, again) in first_turns.items()}
 
 
 def _measure_copies(record: Benchmarks, places: list[Place], size: int) -> None:

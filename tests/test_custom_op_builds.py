@@ -18,6 +18,7 @@ from opconform.device_kernels.extension.abi import LoadError, read_ops
 from opconform.device_kernels.extension.build import build
 from opconform.device_kernels.extension.toolchain import runnable_targets
 from opconform.harness.errors import Nonconforming
+from opconform.harness.place import is_available
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 RELU = EXAMPLES / "custom_relu"
@@ -177,14 +178,17 @@ def test_bad_arguments_are_named(cli):
         opconform.load("x", RELU / "relu.cc", cxx_flags="-O3")
 
 
-def test_the_cu_example_runs_on_the_emulator(cli):
-    library = opconform.load("both", [RELU / "relu.cc", RELU / "relu.cu"], target="cuda-emulator")
-    x = to_tensor(X, place="cuda-emulator", stop_gradient=False)
+@pytest.mark.parametrize(("target", "place"), [("cuda-emulator", "cuda-emulator"), ("cuda", "cuda:0")])
+def test_the_cu_example_runs(cli, target, place):
+    if not is_available(place) or (target == "cuda" and not shutil.which("nvcc")):
+        pytest.skip("it needs a GPU and nvcc")
+    library = opconform.load("both", [RELU / "relu.cc", RELU / "relu.cu"], target=target)
+    x = to_tensor(X, place=place, stop_gradient=False)
     (out := library.relu(x)).backward()
-    assert (out.numpy().tolist(), x.grad.numpy().tolist(), out.place.name) == (WANT, WANT, "cuda-emulator")
+    assert (out.numpy().tolist(), x.grad.numpy().tolist(), out.place.name) == (WANT, WANT, place)
     assert library.relu(to_tensor([-1, 2], place=opconform.place_of(library, "cpu"))).numpy().tolist() == [0, 2]
     assert cli("run", "--place", library.__file__, "--dtype", "float16,float32").returncode == 0
-    assert cli.record()["places"][library.__file__]["version"].endswith("for cuda-emulator")
+    assert cli.record()["places"][library.__file__]["version"].endswith(f"for {target}")
 
 
 def test_the_emulator_reports_stray_accesses(cli):

@@ -188,7 +188,8 @@ class Function(Lowering):
             return
         register = self.spread(self.emit(value.astype(_BYTE) if dtype == bool_ else value), lanes)
         if pointer.lanes == 1 and mask is None:
-            self.lines.append(f"store {register}, {pointer}, align 1")
+            # Unless it is volatile, LLVM masks a store that may write back what was read, which AMD's AVX2 does slowly.
+            self.lines.append(f"store volatile {register}, {pointer}, align 1")
         else:
             name = f"llvm.masked.{'store' if pointer.lanes == 1 else 'scatter'}.{register.mangled}.{pointer.mangled}"
             self.lines.append(self.declare("void", name, register, pointer, "i32 1", self._mask(mask, lanes)))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opconform.device_kernels.cpu import jit
 from opconform.device_kernels.cpu.row_lanes import rows_kernel
 from opconform.device_kernels.cpu.row_loops import ALL_STAGES, Variant
 from opconform.device_kernels.cpu.runtime import launch
@@ -102,7 +103,8 @@ def _step(loops: RowPlan, k: int, x: Any) -> Any:
     if not isinstance(x, Region) or size <= 1 or not x.size:
         return 1
     step, rest = divmod(strides[k], x.dtype.itemsize)
-    longest = LONGEST_STEP if HAS_CHEAP_MASKS and _is_large(loops) else 1
+    loads_masked = HAS_CHEAP_MASKS or (jit.has("avx2") and x.dtype.itemsize >= 4)
+    longest = LONGEST_STEP if loads_masked and _is_large(loops) else 1
     return step if not rest and 0 <= step <= longest else None
 
 

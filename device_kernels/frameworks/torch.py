@@ -165,6 +165,7 @@ _NO_KERNEL = re.compile(
     r"|only applicable to index tensor of type LongTensor|indices should be Long|sorter must be a tensor of long"
     r"|Expected a floating point or complex tensor as input|Unsupported input type encountered for isin"
     r"|upper bound and lower bound inconsistent with step sign|Expected more than 1 value per channel when training"
+    r"|cannot compute the (inf|-[\d.]+) norm on .* does not have an identity"
     r"|must be Tensor, not (bool|int|float|complex)\b|must be float, not complex"
     r"|received an invalid combination of arguments - got \((Tensor|bool|int|float|complex|NoneType|, )+\)"
 )

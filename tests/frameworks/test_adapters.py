@@ -48,6 +48,15 @@ def test_torch_keeps_strides(view):
     np.testing.assert_array_equal(back, array)
 
 
+@pytest.mark.parametrize("axis", [None, 1])
+@pytest.mark.parametrize("order", [np.inf, -1.0, -0.5])
+def test_torch_declines_an_empty_norm_that_has_no_identity(order, axis):
+    place = get_place("torch:cpu")
+    with pytest.raises(RuntimeError) as refusal:
+        place.kernels["vector_norm"](place.to_device(np.ones((2, 0))), axis=axis, keepdims=False, ord=order)
+    assert place.is_unsupported(refusal.value)
+
+
 def test_cupy_expressions_fit_its_signatures():
     pytest.importorskip("cupy")
     from opconform.device_kernels.frameworks import cupy as adapter

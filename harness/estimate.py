@@ -70,6 +70,10 @@ class Arithmetic:
             return self.rounded(value, error)
         return Estimate(value, _of_finite(value, error), self)
 
+    def with_clashes(self, total: Estimate, nan_terms: Array) -> Estimate:
+        """Terms that overflow both ways add up to NaN. An infinite error tells that NaN from any other."""
+        return Estimate(total.value, np.where(np.isnan(total.value) & (nan_terms == 0), np.inf, total.error), self)
+
 
 class Estimate(NDArrayOperatorsMixin):
     """An exact value, and how far from it a computed one can be."""
@@ -177,7 +181,8 @@ class Estimate(NDArrayOperatorsMixin):
         if name in ("sum", "cumsum", "cumulative_sum"):
             value = on(first.value)
             terms = first.size // max(np.size(value), 1) if name == "sum" else on(np.ones(first.shape))
-            return machine.summed(value, on(first.errors), on(np.abs(first.value)), terms, 0, first)
+            total = machine.summed(value, on(first.errors), on(np.abs(first.value)), terms, 0, first)
+            return machine.with_clashes(total, on(np.isnan(first.value))) if machine.saturates else total
         if name == "mean":
             total = np.sum(first, *rest, **kwargs)
             return total / (first.size // max(total.size, 1))
@@ -267,5 +272,6 @@ def _cover(want: Array, estimates: list[Estimate]) -> Allowed:
         distance = np.abs(estimate.value - want)
         slack = np.fmax(slack, np.where(distance < np.inf, distance + estimate.error, 0))
         if estimate.arithmetic.saturates:
-            also.append(np.where(np.isinf(estimate.value), estimate.value, want))
+            clashed = np.isnan(estimate.value) & np.isinf(estimate.error)
+            also.append(np.where(np.isinf(estimate.value) | clashed, estimate.value, want))
     return Allowed(slack=slack, also=also, any_zero_sign=True)

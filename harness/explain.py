@@ -11,7 +11,7 @@ from opconform.harness.bounds import CORRECTLY_ROUNDED
 from opconform.harness.call import Call
 from opconform.harness.case import Case
 from opconform.harness.compare import ulp
-from opconform.harness.dtypes import FLOAT, Array, is_inexact, narrow
+from opconform.harness.dtypes import FLOAT, Array, float_format, is_inexact, narrow
 from opconform.harness.errors import Nonconforming, Unsupported
 from opconform.harness.expectation import Expectation, Mismatch
 from opconform.harness.sample import Sample
@@ -86,7 +86,7 @@ def _bound(fault: Mismatch) -> str:
         return "exact"
     error = float(np.abs(fault.got.astype(want.dtype) - want) / spacing)
     if not np.isfinite(error):
-        return "finite"
+        return "finite" if abs(want) <= float_format(dtype).max else "an overflow"
     return f"off by {error:.3g} ULP, where {limit:.3g} are allowed"
 
 

@@ -1,4 +1,5 @@
 import unittest
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -107,3 +108,12 @@ def test_what_did_not_run_is_no_pass():
 def test_a_misspelling_is_never_ignored(args, options, message):
     with pytest.raises(ValueError, match=message):
         check(*args, **options)
+
+
+@pytest.mark.parametrize(("x", "conforms"), [([3, -2], True), ([3, 2], False), ([3, -0.01], False)])
+def test_a_broadcast_gradient_may_be_nan_only_where_its_terms_overflow_both_ways(x, conforms):
+    inputs = {"X": np.float16(x), "Y": np.float16([0.004])}
+    place = oc.Place({"divide": np.divide}, {"divide": lambda g, x, y: (g / y, np.float16([np.nan]))})
+    options = dict(op_type="divide", inputs=inputs, user_defined_grad_outputs=[np.float16([0.1, 0.1])])
+    with nullcontext() if conforms else pytest.raises(AssertionError, match="got nan"):
+        assert check("check_grad_with_place", place, ["Y"], "Out", **options)

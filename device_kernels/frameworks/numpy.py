@@ -12,6 +12,7 @@ from opconform.harness.errors import Unavailable
 from opconform.harness.place import Place
 
 EXPRESSIONS = numpy_like("np") | {
+    "astype": "refuse('bfloat16, which ml_dtypes converts to') if dtype == 'bfloat16' else x.astype(dtype)",
     "scatter": "scatter(x, indices, updates, axis)",
     "uniform": "drawn(dtype) and np.random.default_rng(seed % 2**64).uniform(low, high, shape)",
     "normal": "drawn(dtype) and np.random.default_rng(seed % 2**64).normal(mean, std, shape)",

@@ -40,6 +40,8 @@ def failures(results):
 
 @pytest.mark.parametrize(("place", "op", "dtype", "kind", "sign"), FAULTS, ids=[f"{p}-{op}" for p, op, *_ in FAULTS])
 def test_a_live_fault_is_found_and_reproduced(run, fails_standalone, place, op, dtype, kind, sign):
+    if op == "gelu" and pytest.importorskip("torch").backends.cpu.get_cpu_capability() != "AVX512":
+        pytest.skip("the fault is in the AVX-512 kernel")
     found = [each for each in failures(run(place, op, dtype)) if each["kind"] == kind]
     assert any(re.search(sign, f"{each['case']}\n{each['message']}") for each in found)
     complaint = fails_standalone(next(each["script"] for each in found if "script" in each))

@@ -5,6 +5,7 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
 
@@ -110,15 +111,26 @@ def _periodic(data: Data) -> Data:
 
 def _seconds(places: list[Place], call: Call, make_dense: bool = False) -> dict[str, float]:
     """Each place takes two turns, because a shared machine's speed shifts within a second."""
-    first_turns = {}
+    seconds, second_turns = {}, []
     for place in places:
-        try:
-            again = stopwatch(place, call, make_dense=make_dense)
-            first_turns[place.name] = again(), again
-        except Exception as error:
-            if not (isinstance(error, Unsupported) or place.is_unsupported(error)):
-                print(f"opconform: {call.op.name}/{call.dtype()} on {place} raised {error!r:.200}", file=sys.stderr)
-    return {name: min(first, again()) if first < _STEADY else first for name, (first, again) in first_turns.items()}
+        with _reporting_errors(place, call):
+            turn = stopwatch(place, call, make_dense=make_dense)
+            seconds[place.name] = turn()
+            if seconds[place.name] < _STEADY:
+                second_turns.append((place, turn))
+    for place, turn in second_turns:
+        with _reporting_errors(place, call):
+            seconds[place.name] = min(seconds[place.name], turn())
+    return seconds
+
+
+@contextmanager
+def _reporting_errors(place: Place, call: Call) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not (isinstance(error, Unsupported) or place.is_unsupported(error)):
+            print(f"opconform: {call.op.name}/{call.dtype()} on {place} raised {error!r:.200}", file=sys.stderr)
 
 
 def _measure_copies(record: Benchmarks, places: list[Place], size: int) -> None:

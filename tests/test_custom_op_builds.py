@@ -178,10 +178,12 @@ def test_bad_arguments_are_named(cli):
         opconform.load("x", RELU / "relu.cc", cxx_flags="-O3")
 
 
-@pytest.mark.parametrize(("target", "place"), [("cuda-emulator", "cuda-emulator"), ("cuda", "cuda:0")])
+@pytest.mark.parametrize(
+    ("target", "place"), [("cuda-emulator", "cuda-emulator"), pytest.param("cuda", "cuda:0", marks=needs("nvcc"))]
+)
 def test_the_cu_example_runs(cli, target, place):
-    if not is_available(place) or (target == "cuda" and not shutil.which("nvcc")):
-        pytest.skip("it needs a GPU and nvcc")
+    if target == "cuda" and not is_available(place):
+        pytest.skip("it needs a GPU")
     library = opconform.load("both", [RELU / "relu.cc", RELU / "relu.cu"], target=target)
     x = to_tensor(X, place=place, stop_gradient=False)
     (out := library.relu(x)).backward()

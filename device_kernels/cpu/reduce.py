@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from opconform.device_kernels.cpu import jit
 from opconform.device_kernels.cpu.row_lanes import rows_kernel
 from opconform.device_kernels.cpu.row_loops import ALL_STAGES, Variant
 from opconform.device_kernels.cpu.runtime import launch
 from opconform.device_kernels.cpu.sweeps import (
-    HAS_CHEAP_MASKS,
     LONGEST_STEP,
     MOST_COLUMNS,
     MOST_LANES,
+    NARROWEST_MASKED_LOAD,
     packed,
     table,
     tiling,
@@ -103,8 +102,7 @@ def _step(loops: RowPlan, k: int, x: Any) -> Any:
     if not isinstance(x, Region) or size <= 1 or not x.size:
         return 1
     step, rest = divmod(strides[k], x.dtype.itemsize)
-    loads_masked = HAS_CHEAP_MASKS or (jit.has("avx2") and x.dtype.itemsize >= 4)
-    longest = LONGEST_STEP if loads_masked and _is_large(loops) else 1
+    longest = LONGEST_STEP if x.dtype.itemsize >= NARROWEST_MASKED_LOAD and _is_large(loops) else 1
     return step if not rest and 0 <= step <= longest else None
 
 

@@ -153,7 +153,8 @@ def _kernel(f: Function, dtype: DType, pooling: Pooling, across: Across, lanes: 
         with f.range(0, vectors) as vector:
             state = [f.variable(each, lanes) for each in nothing]
             column = entry(start, vector)
-            active = None if lanes > lanes_of(dtype) else first_lanes(entry(start, vector + 1) - column)
+            count = entry(start, vector + 1) - column
+            active = None if lanes > lanes_of(dtype) else first_lanes(count)
             with f.range(vector * taps, (vector + 1) * taps) as tap, f.when((at := entry(base, tap)) >= 0):
                 pool_tap(state, tap, at)
             for bit in range(lanes.bit_length() - 1 if across == "taps" else 0):
@@ -166,7 +167,7 @@ def _kernel(f: Function, dtype: DType, pooling: Pooling, across: Across, lanes: 
                 result = rarely(total != 1, result / total, result)
             address = out + out_offset + (item * out_width + column) * out_dtype.itemsize
             prefetch(f, address)
-            store(address, f.pin(result), entry(start, vector + 1) - column, active)
+            store(address, f.pin(result), count, active)
 
 
 def _picked(f: Function, index: Value, low: Value, high: Value) -> Value:

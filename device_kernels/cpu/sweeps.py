@@ -1,6 +1,7 @@
 """What the reducing and scanning loops share: nests of any rank, tiles of rows, and masked vectors."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ MOST_COLUMNS = 4096  # rows that advance side by side: enough to read memory in 
 LONGEST_STEP = 4
 _CACHE_LINE = 64
 HAS_CHEAP_MASKS = jit.has("avx512bw")
+NARROWEST_MASKED_LOAD = 1 if HAS_CHEAP_MASKS else 4 if jit.has("avx2") else inf  # bytes in an item
 
 
 def table(loops: Sequence[Loop]) -> Array:
